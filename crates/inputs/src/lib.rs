@@ -1,0 +1,1 @@
+//! Reads a job's inputs from arguments, lists, ranges and tables.

@@ -1,0 +1,1 @@
+//! Ordered, authenticated streams of messages between oarsman's processes.

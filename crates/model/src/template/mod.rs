@@ -1,0 +1,1 @@
+//! Turns an input into the command that a task runs.
