@@ -1,1 +1,52 @@
 //! Ordered, authenticated streams of messages between oarsman's processes.
+//!
+//! A [`Link`] comes from a socket pair, from the owner's local socket ([`LocalListener`],
+//! [`connect_local`]) or from TLS ([`TlsListener`], [`connect`]). Whatever carries it, it splits into a
+//! [`Sender`] and a [`Receiver`].
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use oarsman_link::Link;
+//!
+//! let (here, there) = std::os::unix::net::UnixStream::pair()?;
+//! let (sender, _) = Link::pair(here)?.split::<u32, ()>();
+//! let (_, mut receiver) = Link::pair(there)?.split::<(), u32>();
+//! sender.send(&7);
+//! drop(sender);
+//! assert_eq!(receiver.recv().await?, Some(7));
+//! assert_eq!(receiver.recv().await?, None);
+//! # Ok(())
+//! # }
+//! ```
+
+mod connection;
+mod credentials;
+mod dial;
+mod error;
+mod handshake;
+mod incoming;
+mod keys;
+mod link;
+mod listener;
+mod local;
+mod outbox;
+mod receiver;
+mod sender;
+mod tls;
+mod token;
+mod wire;
+
+pub use credentials::Credentials;
+pub use dial::connect;
+pub use error::LinkError;
+pub use handshake::Peer;
+pub use incoming::Incoming;
+pub use keys::HeadKeys;
+pub use link::Link;
+pub use listener::TlsListener;
+pub use local::{LocalListener, connect_local};
+pub use receiver::Receiver;
+pub use sender::Sender;
+pub use token::{new_token, token_digest};
+pub use wire::{MAX_FRAME, WIRE_VERSION};
