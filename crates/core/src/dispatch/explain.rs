@@ -1,0 +1,149 @@
+//! Shows the dispatcher's state to people: what runs, what each worker does, and why a task waits.
+
+use std::collections::BTreeMap;
+
+use oarsman_model::client::{RunningTask, WorkerState, WorkerView};
+use oarsman_model::{JobId, Moment, WorkerId};
+
+use super::Dispatcher;
+use super::member::Member;
+
+/// How many names a line of explanation lists.
+const NAMES_SHOWN: usize = 4;
+
+impl Dispatcher {
+    pub fn running_tasks(&self, id: JobId) -> Vec<RunningTask> {
+        let Some(job) = self.jobs.get(&id) else { return Vec::new() };
+        let members = job.progress.held.keys().filter_map(|worker| self.members.get(worker));
+        let mut running: Vec<RunningTask> = members
+            .flat_map(|member| {
+                member.shares[&id].running.iter().map(|&(task, started)| RunningTask {
+                    task,
+                    attempt: job.progress.current_attempt(task),
+                    worker: member.name.clone(),
+                    time: self.now - started,
+                })
+            })
+            .collect();
+        running.sort_by_key(|running| running.task);
+        running
+    }
+
+    pub fn worker_views(&self) -> Vec<WorkerView> {
+        let mut views: Vec<WorkerView> = self.members.values().map(|member| self.view_of(member)).collect();
+        views.sort_by(|a, b| a.name.cmp(&b.name));
+        views.extend(self.departed.iter().cloned());
+        views
+    }
+
+    pub(super) fn view_of(&self, member: &Member) -> WorkerView {
+        let state = [
+            (member.is_lost, WorkerState::Lost),
+            (member.link.is_none(), WorkerState::Unreachable),
+            (member.is_draining, WorkerState::Draining),
+            (self.disabled.contains(&member.name), WorkerState::Disabled),
+            (self.now < member.set_aside_until, WorkerState::SetAside),
+            (!member.shares.is_empty(), WorkerState::Busy),
+        ]
+        .into_iter()
+        .find_map(|(applies, state)| applies.then_some(state));
+        WorkerView {
+            name: member.name.clone(),
+            state: state.unwrap_or(WorkerState::Idle),
+            capacity: member.capacity.clone(),
+            running: member.shares.values().map(|share| share.running.len() as u32).sum(),
+            time_left: (member.leaves_at != Moment::NEVER).then(|| member.leaves_at - self.now),
+            vitals: member.vitals,
+        }
+    }
+
+    pub fn explain(&self, id: JobId) -> Vec<String> {
+        let job = &self.jobs[&id];
+        if job.progress.has_ended() {
+            let cause = job.progress.halt.as_ref().map(|halt| format!(": {halt}")).unwrap_or_default();
+            return vec![format!("job {id} has ended as {}{cause}", job.progress.ending())];
+        }
+        let mut lines = Vec::new();
+        for (worker, held) in &job.progress.held {
+            let member = &self.members[worker];
+            let silence = (self.now - member.heard).as_secs();
+            let note = if member.link.is_none() {
+                format!(", which has been silent for {silence} s")
+            } else {
+                String::new()
+            };
+            lines.push(format!("{} lent to {}{note}", tasks(held.len()), member.name));
+        }
+        if !job.blocked.is_empty() {
+            let unfinished = |parent: &&JobId| self.jobs.get(parent).is_some_and(|parent| !parent.is_closed);
+            let parents = job.family.awaited.iter().chain(job.spec.after_each.iter().filter(unfinished));
+            lines.push(format!(
+                "{} blocked by job {}",
+                tasks(job.blocked.len()),
+                list(parents.map(JobId::to_string))
+            ));
+        }
+        if job.ready_count() > 0 {
+            lines.push(format!("{} ready, each asking for {}", tasks(job.ready_count()), job.spec.request));
+            lines.extend(self.why_ready_tasks_wait(id).into_iter().map(|reason| format!("  {reason}")));
+        }
+        if job.progress.takes_inputs() {
+            lines.push("the job is open: it ends only after it is sealed".into());
+        }
+        lines
+    }
+
+    fn why_ready_tasks_wait(&self, id: JobId) -> Vec<String> {
+        let job = &self.jobs[&id];
+        let general = [
+            (self.outbox.is_stalled(self.now), "nothing is lent while the ledger cannot be written"),
+            (
+                self.now < self.lends_from,
+                "after a restore, nothing is lent until earlier leases have run out",
+            ),
+            (self.members.is_empty(), "no worker is connected; start one with `oarsman worker`"),
+            (!job.wants_lanes(), "the job runs as many tasks at once as its -j allows"),
+        ];
+        if let Some((_, reason)) = general.into_iter().find(|(applies, _)| *applies) {
+            return vec![reason.into()];
+        }
+        let mut names_by_reason: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (&worker, member) in &self.members {
+            names_by_reason.entry(self.why_not_on(id, worker)).or_default().push(member.name.clone());
+        }
+        names_by_reason
+            .into_iter()
+            .map(|(reason, names)| format!("{}: {reason}", list(names.into_iter())))
+            .collect()
+    }
+
+    fn why_not_on(&self, id: JobId, worker: WorkerId) -> String {
+        let (job, member) = (&self.jobs[&id], &self.members[&worker]);
+        if !self.takes_work(member) {
+            format!("is {}", self.view_of(member).state.name())
+        } else if let Some(shortfall) = member.capacity.shortfall(&job.footprint) {
+            format!("can never fit a task, which {}", shortfall.replace(", has", "; it has"))
+        } else if let Some(objection) = self.objection(id, worker) {
+            job.health.setup_failure(worker).map_or(objection.into(), |cause| format!("{objection}: {cause}"))
+        } else if !member.free(&self.jobs).fits(&job.footprint) {
+            format!("is busy with job {}", list(member.shares.keys().map(JobId::to_string)))
+        } else if job.ready.is_empty() {
+            "does not suit the retries that wait: they need another worker, more memory, or to run apart"
+                .into()
+        } else {
+            "keeps its room free for a bigger task that is ahead in the queue".into()
+        }
+    }
+}
+
+fn tasks(count: u32) -> String {
+    if count == 1 { "1 task is".into() } else { format!("{count} tasks are") }
+}
+
+fn list(mut names: impl Iterator<Item = String>) -> String {
+    let shown = names.by_ref().take(NAMES_SHOWN).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

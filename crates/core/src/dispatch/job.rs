@@ -1,0 +1,118 @@
+//! A job in the dispatcher's memory: its durable progress, and what can be rebuilt or relearnt.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use oarsman_model::{JobSpec, Moment, Progress, Resources, Span, TaskIndex, TaskSet, WorkerId};
+
+use super::dependencies::Family;
+use super::health::Health;
+use super::queue::Rank;
+use crate::head::CommitId;
+
+/// After so many lost workers a task is kept apart from others like it.
+pub(super) const LOSSES_OF_A_SUSPECT: u32 = 2;
+
+/// Each unfinished task is held by a worker, or in exactly one of `blocked`, `ready` and `picky`.
+pub(super) struct Job {
+    pub spec: Arc<JobSpec>,
+    pub footprint: Resources,
+    pub progress: Progress,
+    pub blocked: TaskSet,
+    pub ready: TaskSet,
+    /// Ready, but not for any worker: they need more memory, another worker, or to be kept apart.
+    pub picky: TaskSet,
+    pub family: Family,
+    pub health: Health,
+    /// The worker on which a task that waits for its retry failed.
+    pub failed_on: BTreeMap<TaskIndex, WorkerId>,
+    /// The most that a task used before it was killed for lack of memory.
+    pub fatal_memory: u64,
+    /// The sum over all workers.
+    pub lanes: u32,
+    pub rank: Option<Rank>,
+    pub turn: u64,
+    pub last_served: Moment,
+    /// Workers that keep room free for this job's next task.
+    pub reserved_on: BTreeSet<WorkerId>,
+    /// A running mean.
+    pub task_time: Option<Duration>,
+    pub changes_since_checkpoint: u32,
+    pub last_commit: CommitId,
+    pub inputs_commit: CommitId,
+    /// Its ending has been dealt with.
+    pub is_closed: bool,
+}
+
+impl Job {
+    pub fn new(spec: Arc<JobSpec>, progress: Progress, turn: u64, now: Moment) -> Self {
+        Self {
+            footprint: spec.footprint(),
+            spec,
+            progress,
+            blocked: TaskSet::default(),
+            ready: TaskSet::default(),
+            picky: TaskSet::default(),
+            family: Family::default(),
+            health: Health::default(),
+            failed_on: BTreeMap::new(),
+            fatal_memory: 0,
+            lanes: 0,
+            rank: None,
+            turn,
+            last_served: now,
+            reserved_on: BTreeSet::new(),
+            task_time: None,
+            changes_since_checkpoint: 0,
+            last_commit: CommitId::default(),
+            inputs_commit: CommitId::default(),
+            is_closed: false,
+        }
+    }
+
+    /// Makes tasks that are not held wait for their parents.
+    pub fn block(&mut self, tasks: &TaskSet) {
+        self.blocked.insert_all(tasks);
+        self.progress.held.values().for_each(|held| self.blocked.remove_all(held));
+        self.family.unreviewed.insert_all(tasks);
+    }
+
+    pub fn make_ready(&mut self, tasks: Span) {
+        let mut picky = self.progress.losses.at_least(LOSSES_OF_A_SUSPECT, tasks.clone());
+        picky.insert_all(&self.progress.memory_kills.at_least(1, tasks.clone()));
+        self.failed_on.range(tasks.clone()).for_each(|(&task, _)| picky.insert(task..task + 1));
+        self.ready.insert(tasks);
+        self.ready.remove_all(&picky);
+        self.picky.insert_all(&picky);
+    }
+
+    /// Takes tasks out of the sets that wait.
+    pub fn withdraw(&mut self, tasks: Span) {
+        [&mut self.blocked, &mut self.ready, &mut self.picky]
+            .into_iter()
+            .for_each(|set| set.remove(tasks.clone()));
+    }
+
+    pub fn ready_count(&self) -> u32 {
+        self.ready.len() + self.picky.len()
+    }
+
+    pub fn wants_lanes(&self) -> bool {
+        !(self.ready.is_empty() && self.picky.is_empty())
+            && self.spec.max_running.is_none_or(|cap| self.lanes < cap)
+    }
+
+    pub fn held_by(&self, worker: WorkerId) -> u32 {
+        self.progress.held.get(&worker).map_or(0, TaskSet::len)
+    }
+
+    pub fn learn_task_time(&mut self, time: Duration) {
+        self.task_time = Some(self.task_time.map_or(time, |mean| (mean * 7 + time) / 8));
+    }
+
+    /// The wall time that a worker must have left.
+    pub fn time_needed(&self) -> Duration {
+        self.spec.time_request.or(self.task_time).unwrap_or_default()
+    }
+}

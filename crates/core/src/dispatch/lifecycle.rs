@@ -1,0 +1,190 @@
+//! A job's life: created or recovered, grown, cancelled, reopened, ended and forgotten.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use oarsman_model::worker::ToWorker;
+use oarsman_model::{
+    Blame, Change, Halt, Intake, JobId, JobRecord, JobSpec, Page, Progress, Span, WorkerId, Write,
+};
+
+use super::Dispatcher;
+use super::job::Job;
+use super::member::Member;
+use crate::head::{Effect, Mode};
+
+/// Bounds what the ledger replays to open a job.
+const CHANGES_PER_CHECKPOINT: u32 = 256;
+
+impl Dispatcher {
+    /// Workers that hold leases are treated as if their links had just dropped.
+    pub fn recover(&mut self, jobs: Vec<JobRecord>, parents: Vec<JobRecord>, names: Vec<(WorkerId, String)>) {
+        let names = BTreeMap::from_iter(names);
+        parents.into_iter().for_each(|parent| self.recall_ended(parent));
+        let ids: Vec<JobId> = jobs.iter().map(|record| record.id).collect();
+        jobs.into_iter().for_each(|record| self.insert(record.id, record.spec, record.progress));
+        for id in ids {
+            self.join_parents(id);
+            let job = self.job_mut(id);
+            job.block(&job.progress.unfinished.clone());
+            for (worker, held) in job.progress.held.clone() {
+                if self.mode == Mode::Local {
+                    self.lose_job_tasks(id, worker, &held, Blame::None);
+                } else {
+                    let name = names.get(&worker).cloned().unwrap_or_default();
+                    self.members.entry(worker).or_insert_with(|| Member::new(name, self.now));
+                    self.set_lanes(id, worker, |_| held.len());
+                }
+            }
+            self.touched.insert(id);
+        }
+    }
+
+    pub fn recall_ended(&mut self, record: JobRecord) {
+        if !self.jobs.contains_key(&record.id) {
+            self.insert(record.id, record.spec, record.progress);
+            self.job_mut(record.id).is_closed = true;
+            self.forgettable.insert(record.id);
+        }
+    }
+
+    fn insert(&mut self, id: JobId, spec: Arc<JobSpec>, progress: Progress) {
+        self.jobs.insert(id, Job::new(spec, progress, self.queue.next_turn(), self.now));
+    }
+
+    pub fn create(&mut self, id: JobId, spec: JobSpec) {
+        let spec = Arc::new(spec);
+        self.outbox.write(Write::Job { job: id, spec: spec.clone() });
+        self.insert(id, spec.clone(), Progress::new(&spec.inputs));
+        self.join_parents(id);
+    }
+
+    pub fn grow(&mut self, id: JobId, pages: Vec<Page>, total: u32, intake: Intake) {
+        let progress = &self.jobs[&id].progress;
+        let (mut lengths, added) = (progress.lengths.clone(), progress.total..total);
+        let needs_commit = !pages.is_empty();
+        for page in pages {
+            let first_row = lengths[page.source as usize];
+            lengths[page.source as usize] += page.rows.len() as u32;
+            self.outbox.write(Write::Page { job: id, first_row, page });
+        }
+        let is_new = progress.total == 0;
+        self.change(id, Change::Grown { lengths, total, intake });
+        let job = self.job_mut(id);
+        job.block(&added.into());
+        // No task runs before its job and its input can be resumed.
+        if needs_commit || is_new {
+            job.inputs_commit = job.last_commit;
+        }
+    }
+
+    pub fn cancel(&mut self, id: JobId, tasks: Option<Span>) {
+        if tasks.is_none() && !self.jobs[&id].progress.has_ended() {
+            self.halt(id, Halt::Cancelled);
+        }
+        let progress = &self.jobs[&id].progress;
+        let cancelled = progress.unfinished.within(tasks.unwrap_or(0..progress.total));
+        let holdings = progress.held.iter().map(|(&worker, held)| (worker, held.common(&cancelled)));
+        for (worker, held) in holdings.collect::<Vec<_>>() {
+            held.spans().for_each(|tasks| self.tell(worker, ToWorker::Cancel { job: id, tasks }));
+        }
+        for tasks in cancelled.spans() {
+            self.job_mut(id).withdraw(tasks.clone());
+            self.change(id, Change::Cancelled(tasks));
+        }
+    }
+
+    /// Cancels what has not started, and lets the rest finish.
+    pub(super) fn halt(&mut self, id: JobId, halt: Halt) {
+        let progress = &self.jobs[&id].progress;
+        if progress.halt.is_some() || (progress.unfinished.is_empty() && !progress.takes_inputs()) {
+            return;
+        }
+        self.change(id, Change::Halted(halt));
+        let job = self.job_mut(id);
+        let holders: Vec<WorkerId> = job.progress.held.keys().copied().collect();
+        for waiting in [&mut job.blocked, &mut job.ready, &mut job.picky].map(std::mem::take) {
+            waiting.spans().for_each(|tasks| self.change(id, Change::Cancelled(tasks)));
+        }
+        holders.into_iter().for_each(|worker| self.tell(worker, ToWorker::Recall(id)));
+    }
+
+    pub fn reopen(&mut self, id: JobId, failed: bool) {
+        let progress = &self.jobs[&id].progress;
+        let reopened = progress.reopenable(failed);
+        if reopened.is_empty() && (progress.halt.is_none() || progress.has_ended()) {
+            return;
+        }
+        self.change(id, Change::Reopened { failed });
+        let job = self.job_mut(id);
+        job.is_closed = false;
+        job.health.forgive();
+        job.block(&reopened);
+        job.family.unreviewed = job.blocked.clone();
+        self.join_parents(id);
+    }
+
+    pub fn remove(&mut self, id: JobId) -> Result<(), String> {
+        let job = &self.jobs[&id];
+        if !job.is_closed {
+            return Err(format!("job {id} has not ended; cancel it first"));
+        }
+        if let Some(dependent) = job.family.dependents.first() {
+            return Err(format!("job {dependent} still depends on job {id}"));
+        }
+        self.jobs.remove(&id);
+        self.outbox.write(Write::Remove(id));
+        self.removals.insert(id, self.outbox.latest_commit());
+        Ok(())
+    }
+
+    /// Whether the job is gone although the ledger may still show it.
+    pub fn is_being_removed(&self, id: JobId) -> bool {
+        self.removals.contains_key(&id)
+    }
+
+    pub(super) fn review_ending(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.is_closed) else { return };
+        let has_ended = job.progress.has_ended();
+        if has_ended || job.changes_since_checkpoint >= CHANGES_PER_CHECKPOINT {
+            job.progress.compact();
+            let retired = has_ended && job.spec.on_done.is_none();
+            self.outbox.write(Write::Checkpoint {
+                job: id,
+                progress: Box::new(job.progress.clone()),
+                retired,
+            });
+            (job.changes_since_checkpoint, job.last_commit) = (0, self.outbox.latest_commit());
+        }
+        if !has_ended {
+            return;
+        }
+        job.is_closed = true;
+        job.failed_on.clear();
+        let (spec, progress) = (job.spec.clone(), Box::new(job.progress.clone()));
+        for worker in job.health.workers().collect::<Vec<_>>() {
+            if self.members.get_mut(&worker).is_some_and(|member| member.knows.remove(&id)) {
+                self.tell(worker, ToWorker::Forget(id));
+            }
+        }
+        self.outbox.push_when_durable(Effect::JobEnded { job: id, spec, progress });
+        self.leave_family(id);
+        self.forgettable.insert(id);
+    }
+
+    /// A job leaves memory only when the ledger has all of it, so that loading it again is safe.
+    pub fn forget_ended_jobs(&mut self) {
+        self.removals.retain(|_, commit| !self.outbox.is_durable(*commit));
+        self.forgettable.retain(|id| {
+            let Some(job) = self.jobs.get(id).filter(|job| job.is_closed && job.family.dependents.is_empty())
+            else {
+                return false;
+            };
+            let is_stored = self.outbox.is_durable(job.last_commit);
+            if is_stored {
+                self.jobs.remove(id);
+            }
+            !is_stored
+        });
+    }
+}

@@ -1,0 +1,175 @@
+//! The dispatcher: lends tasks to workers and tracks what is unfinished.
+//!
+//! Handlers change state and mark the jobs and workers concerned. [`Dispatcher::settle`] then draws the
+//! consequences for those alone, so the cost of an event does not depend on how many others there are.
+
+mod dependencies;
+mod explain;
+mod health;
+mod job;
+mod lending;
+mod lifecycle;
+mod liveness;
+mod member;
+mod outbox;
+mod queue;
+mod reports;
+mod sanity;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use oarsman_model::client::WorkerView;
+use oarsman_model::worker::{FromWorker, ToWorker};
+use oarsman_model::{Change, JobId, JobSpec, LEASE_MARGIN, LEASE_TERM, Moment, Progress, WorkerId};
+
+use crate::head::{CommitId, Effect, LinkId, Mode};
+use job::Job;
+use member::Member;
+use outbox::Outbox;
+use queue::Queue;
+
+/// How often deadlines are checked, and workers that were passed over are considered again.
+const SWEEP: Duration = Duration::from_millis(250);
+/// A longer gap between sweeps means that this process was frozen, which says nothing about the workers.
+const OWN_STALL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Dispatcher {
+    pub outbox: Outbox,
+    now: Moment,
+    mode: Mode,
+    lends_from: Moment,
+    next_sweep: Moment,
+    /// Jobs that are under way, and ended ones that something still needs.
+    jobs: BTreeMap<JobId, Job>,
+    queue: Queue,
+    members: BTreeMap<WorkerId, Member>,
+    links: BTreeMap<LinkId, WorkerId>,
+    disabled: BTreeSet<String>,
+    departed: VecDeque<WorkerView>,
+    /// Jobs that changed since they were last reviewed.
+    touched: BTreeSet<JobId>,
+    /// Workers that may be able to take more.
+    stirred: BTreeSet<WorkerId>,
+    /// Workers that were left with a free CPU.
+    hungry: BTreeSet<WorkerId>,
+    /// Ended jobs that may no longer be needed in memory.
+    forgettable: BTreeSet<JobId>,
+    removals: BTreeMap<JobId, CommitId>,
+}
+
+impl Dispatcher {
+    pub fn new(now: Moment, mode: Mode, disabled: BTreeSet<String>) -> Self {
+        Self {
+            outbox: Outbox::default(),
+            now,
+            mode,
+            lends_from: if mode == Mode::Restored { now + LEASE_TERM + LEASE_MARGIN } else { now },
+            next_sweep: now + SWEEP,
+            jobs: BTreeMap::new(),
+            queue: Queue::default(),
+            members: BTreeMap::new(),
+            links: BTreeMap::new(),
+            disabled,
+            departed: VecDeque::new(),
+            touched: BTreeSet::new(),
+            stirred: BTreeSet::new(),
+            hungry: BTreeSet::new(),
+            forgettable: BTreeSet::new(),
+            removals: BTreeMap::new(),
+        }
+    }
+
+    pub fn job(&self, job: JobId) -> Option<(&JobSpec, &Progress)> {
+        self.jobs.get(&job).map(|job| (&*job.spec, &job.progress))
+    }
+
+    pub fn next_wake(&self) -> Moment {
+        if self.members.is_empty() { Moment::NEVER } else { self.next_sweep }
+    }
+
+    pub fn advance(&mut self, now: Moment) {
+        self.now = now;
+        if now < self.next_sweep {
+            return;
+        }
+        let lateness = now - self.next_sweep;
+        if lateness > OWN_STALL {
+            self.members.values_mut().for_each(|member| member.heard += lateness);
+        }
+        self.next_sweep = now + SWEEP;
+        self.expire_silent_members();
+        self.stirred.extend(self.members.keys());
+    }
+
+    pub fn handle_message(&mut self, link: LinkId, message: FromWorker) {
+        let worker = self.links.get(&link).copied();
+        if let Some(worker) = worker {
+            self.member_mut(worker).heard = self.now;
+        }
+        match (worker, message) {
+            (None, FromWorker::Hello(hello)) => self.handle_hello(link, *hello),
+            (_, FromWorker::Gone(worker)) => self.handle_death(worker),
+            (Some(worker), FromWorker::Heartbeat { sent, vitals }) => {
+                self.member_mut(worker).vitals = vitals;
+                self.outbox.push(Effect::Send(link, ToWorker::Echo { heartbeat_sent: sent }));
+            }
+            (Some(worker), FromWorker::Report(report)) => self.handle_report(link, worker, report),
+            (Some(worker), FromWorker::SetupFailed { job, cause }) => {
+                self.handle_setup_failure(worker, job, cause)
+            }
+            (Some(worker), FromWorker::Leaving) => self.member_mut(worker).is_draining = true,
+            (Some(worker), FromWorker::Goodbye { crashed }) => self.handle_goodbye(worker, crashed),
+            (Some(_), FromWorker::Hello(_)) | (None, _) => {
+                self.handle_disconnection(link);
+                self.outbox.push(Effect::Close(link));
+            }
+        }
+    }
+
+    pub fn settle(&mut self) {
+        while let Some(job) = self.touched.pop_first() {
+            self.review_blocked(job);
+            self.review_ending(job);
+            self.requeue(job);
+        }
+        if self.now >= self.lends_from && !self.outbox.is_stalled(self.now) {
+            self.lend();
+        }
+    }
+
+    /// The one way in which a job's durable state changes.
+    fn change(&mut self, id: JobId, change: Change) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.progress.apply(&change);
+        job.changes_since_checkpoint += 1;
+        job.last_commit = self.outbox.next_commit();
+        self.touched.insert(id);
+        self.tell_followers(id, &change);
+        self.outbox.journal(id, change);
+    }
+
+    /// Sends after all that was sent to this worker before. What a closed link loses, the next hello mends.
+    fn tell(&mut self, worker: WorkerId, message: ToWorker) {
+        if let Some(member) = self.members.get(&worker)
+            && let Some(link) = member.link
+        {
+            self.outbox.push_after(member.barrier, Effect::Send(link, message));
+        }
+    }
+
+    fn job_mut(&mut self, job: JobId) -> &mut Job {
+        self.jobs.get_mut(&job).expect("callers name only jobs that are in memory")
+    }
+
+    fn member_mut(&mut self, worker: WorkerId) -> &mut Member {
+        self.members.get_mut(&worker).expect("callers name only known workers")
+    }
+
+    fn takes_work(&self, member: &Member) -> bool {
+        member.link.is_some()
+            && !member.is_draining
+            && self.now >= member.set_aside_until
+            && !self.disabled.contains(&member.name)
+    }
+}

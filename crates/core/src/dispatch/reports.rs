@@ -1,0 +1,154 @@
+//! Judges what workers report, and takes tasks back from them.
+
+use std::sync::Arc;
+
+use oarsman_model::worker::{Report, ToWorker};
+use oarsman_model::{
+    Change, Halt, JobId, Judged, Moment, Outcome, Repeats, Span, TaskResult, TaskSet, Verdict, WorkerId,
+    Write, only,
+};
+
+use super::Dispatcher;
+use super::job::Job;
+use crate::head::{Effect, LinkId};
+
+impl Dispatcher {
+    pub(super) fn handle_report(&mut self, link: LinkId, worker: WorkerId, report: Arc<Report>) {
+        let report = Arc::unwrap_or_clone(report);
+        let serial = report.serial;
+        if self.members[&worker].shares.contains_key(&report.job) {
+            self.take_report(worker, report);
+        }
+        // Even a report with nothing new may repeat one whose commit is still under way.
+        self.outbox.push_when_durable(Effect::Send(link, ToWorker::Committed { serial }));
+    }
+
+    fn take_report(&mut self, worker: WorkerId, report: Report) {
+        let Report { job: id, chunks, mut results, returned, running, .. } = report;
+        let progress = &self.jobs[&id].progress;
+        let is_current =
+            |task, attempt| progress.holds(worker, task) && progress.current_attempt(task) == attempt;
+        for chunk in chunks.into_iter().filter(|chunk| is_current(chunk.place.task, chunk.place.attempt)) {
+            self.outbox.write(Write::Chunk { job: id, chunk, provisional: false });
+        }
+        let mut seen = TaskSet::default();
+        results.retain(|result| {
+            let is_new = is_current(result.task, result.attempt) && !seen.contains(result.task);
+            if is_new {
+                seen.insert(only(result.task));
+            }
+            is_new
+        });
+
+        let now = self.now;
+        let share = self.member_mut(worker).shares.entry(id).or_default();
+        share.is_stalled = !returned.is_empty() || (share.is_stalled && results.is_empty());
+        let since = |age: std::time::Duration| {
+            Moment::from_micros(now.as_micros().saturating_sub(age.as_micros() as u64))
+        };
+        share.running = running.into_iter().map(|(task, age)| (task, since(age))).collect();
+
+        self.record_results(id, worker, results);
+        self.take_back(id, worker, &returned.into_iter().collect());
+    }
+
+    fn record_results(&mut self, id: JobId, worker: WorkerId, results: Vec<TaskResult>) {
+        let mut judged = Vec::with_capacity(results.len());
+        for result in results {
+            let verdict = judge(&self.jobs[&id], &result);
+            if verdict != Verdict::Cancelled && result.outcome != Outcome::Interrupted {
+                self.learn_from(id, worker, &result, verdict);
+            }
+            judged.push(Judged { result, verdict });
+        }
+        self.record(id, worker, judged);
+    }
+
+    fn learn_from(&mut self, id: JobId, worker: WorkerId, result: &TaskResult, verdict: Verdict) {
+        let has_other_workers = self.members.len() > 1;
+        let job = self.job_mut(id);
+        job.learn_task_time(result.usage.wall());
+        if result.outcome == Outcome::OutOfMemory {
+            job.fatal_memory = job.fatal_memory.max(result.usage.peak_kib.saturating_mul(1024));
+        }
+        let failed_before_on = job.failed_on.remove(&result.task);
+        if verdict == Verdict::Again && has_other_workers {
+            job.failed_on.insert(result.task, worker);
+        }
+        match verdict {
+            Verdict::Succeeded => self.note_success(id, worker, failed_before_on),
+            _ => self.note_failure(id, worker),
+        }
+    }
+
+    pub(super) fn record(&mut self, id: JobId, worker: WorkerId, results: Vec<Judged>) {
+        if results.is_empty() {
+            return;
+        }
+        let again = results.iter().filter(|judged| judged.verdict == Verdict::Again);
+        let again: TaskSet = again.map(|judged| only(judged.result.task)).collect();
+        let has_failure = results.iter().any(|judged| judged.verdict == Verdict::Failed);
+        self.change(id, Change::Reported { worker, results });
+        self.released(id, worker, &again);
+        let job = &self.jobs[&id];
+        if has_failure && job.spec.max_failures.is_some_and(|most| job.progress.failed.len() >= most) {
+            self.halt(id, Halt::TooManyFailures);
+        }
+    }
+
+    /// For tasks that the worker is known never to have started.
+    pub(super) fn take_back(&mut self, id: JobId, worker: WorkerId, tasks: &TaskSet) {
+        let Some(held) = self.jobs[&id].progress.held.get(&worker) else { return };
+        let tasks = tasks.common(held);
+        tasks.spans().for_each(|tasks| self.change(id, Change::Returned { worker, tasks }));
+        self.released(id, worker, &tasks);
+    }
+
+    /// Follows every change that makes a worker hold less: frees its lanes, and lets `tasks` run again.
+    pub(super) fn released(&mut self, id: JobId, worker: WorkerId, tasks: &TaskSet) {
+        let unfinished: Vec<Span> = tasks.common(&self.jobs[&id].progress.unfinished).spans().collect();
+        for tasks in unfinished {
+            if self.jobs[&id].progress.halt.is_some() {
+                self.change(id, Change::Cancelled(tasks));
+            } else {
+                self.job_mut(id).make_ready(tasks);
+                self.queue.has_grown = true;
+            }
+        }
+        self.set_lanes(id, worker, |lanes| lanes);
+        self.stirred.insert(worker);
+    }
+
+    /// Keeps a worker's share, and the job's sum of lanes, in step with what the worker holds.
+    pub(super) fn set_lanes(&mut self, id: JobId, worker: WorkerId, lanes: impl FnOnce(u32) -> u32) {
+        let (Some(job), Some(member)) = (self.jobs.get_mut(&id), self.members.get_mut(&worker)) else {
+            return;
+        };
+        let share = member.shares.entry(id).or_default();
+        let lanes = lanes(share.lanes).max(1).min(job.held_by(worker));
+        job.lanes = job.lanes - share.lanes + lanes;
+        share.lanes = lanes;
+        share.extra_memory.retain(|&task, _| job.progress.holds(worker, task));
+        share.running.retain(|&(task, _)| job.progress.holds(worker, task));
+        if lanes == 0 {
+            member.shares.remove(&id);
+        }
+        self.touched.insert(id);
+    }
+}
+
+fn judge(job: &Job, result: &TaskResult) -> Verdict {
+    let may_repeat = match result.outcome {
+        Outcome::Interrupted => job.spec.repeats != Repeats::AtMostOnce,
+        _ => job.progress.failures.get(result.task) < job.spec.retries && job.progress.halt.is_none(),
+    };
+    if !job.progress.unfinished.contains(result.task) {
+        Verdict::Cancelled
+    } else if result.outcome == Outcome::SUCCESS {
+        Verdict::Succeeded
+    } else if may_repeat {
+        Verdict::Again
+    } else {
+        Verdict::Failed
+    }
+}

@@ -1,0 +1,160 @@
+//! Checks and carries out what clients ask. An answer to a change goes out once that change is durable.
+
+use oarsman_model::client::{Answer, Command, NewJob, Refusal, Reply};
+use oarsman_model::{Amount, Inputs, Intake, JobId, Page, Progress, RequestId, Source, Write};
+
+use super::{Effect, Head, LinkId};
+
+impl Head {
+    pub(super) fn handle_command(&mut self, link: LinkId, command: Command) {
+        let missing = self.jobs_to_load(&command);
+        if !missing.is_empty() {
+            for job in missing {
+                if self.loading.insert(job) {
+                    self.dispatcher.outbox.push(Effect::Load(job));
+                }
+            }
+            return self.parked.push((link, command));
+        }
+        let only_looks = matches!(command, Command::Running(_) | Command::Explain(_) | Command::Workers);
+        let reply = Effect::Reply(link, self.execute(command));
+        if only_looks {
+            self.dispatcher.outbox.push(reply);
+        } else {
+            self.dispatcher.outbox.push_when_durable(reply);
+        }
+    }
+
+    fn jobs_to_load(&self, command: &Command) -> Vec<JobId> {
+        let mut needed = match command {
+            Command::Submit { jobs, .. } => jobs.iter().flat_map(|job| job.spec.parents()).collect(),
+            Command::Resume { job, .. } => {
+                let parents = self.dispatcher.job(*job).into_iter().flat_map(|(spec, _)| spec.parents());
+                parents.chain([*job]).collect()
+            }
+            Command::Add { job, .. }
+            | Command::Cancel { job, .. }
+            | Command::Remove(job)
+            | Command::Explain(job) => {
+                vec![*job]
+            }
+            Command::Steer { .. } | Command::Running(_) | Command::Workers => Vec::new(),
+        };
+        let is_absent = |job| self.absent.contains(&job) || self.dispatcher.is_being_removed(job);
+        needed.retain(|&job| self.dispatcher.job(job).is_none() && !is_absent(job));
+        needed
+    }
+
+    fn execute(&mut self, command: Command) -> Reply {
+        match command {
+            Command::Submit { request, jobs } => self.once(request, |head| head.submit(jobs)),
+            Command::Add { request, job, pages, intake } => self.once(request, |head| {
+                let (spec, progress) = head.dispatcher.job(job).ok_or(Refusal::NoSuchJob(job))?;
+                if !progress.takes_inputs() {
+                    return Err(Refusal::Invalid(format!("job {job} takes no more inputs")));
+                }
+                let total = total_after(&spec.inputs, progress, &pages, intake)?;
+                head.dispatcher.grow(job, pages, total, intake);
+                Ok(vec![job])
+            }),
+            Command::Resume { request, job, failed } => self.once(request, |head| {
+                head.progress(job)?;
+                head.dispatcher.reopen(job, failed);
+                Ok(vec![job])
+            }),
+            Command::Cancel { job, tasks } => {
+                let total = self.progress(job)?.total;
+                if tasks.as_ref().is_some_and(|tasks| tasks.start >= total) {
+                    return Err(Refusal::Invalid(format!("job {job} has only {total} tasks")));
+                }
+                self.dispatcher.cancel(job, tasks);
+                Ok(Answer::Done)
+            }
+            Command::Remove(job) => {
+                self.progress(job)?;
+                self.dispatcher.remove(job).map(|()| Answer::Done).map_err(Refusal::Invalid)
+            }
+            Command::Steer { worker, action } => {
+                self.dispatcher.steer(&worker, action).map(|()| Answer::Done).map_err(Refusal::Invalid)
+            }
+            Command::Running(job) => Ok(Answer::Running(self.dispatcher.running_tasks(job))),
+            Command::Explain(job) => {
+                self.progress(job).map(|_| Answer::Explanation(self.dispatcher.explain(job)))
+            }
+            Command::Workers => Ok(Answer::Workers(self.dispatcher.worker_views())),
+        }
+    }
+
+    fn progress(&self, job: JobId) -> Result<&Progress, Refusal> {
+        self.dispatcher.job(job).map(|(_, progress)| progress).ok_or(Refusal::NoSuchJob(job))
+    }
+
+    fn once(
+        &mut self,
+        request: RequestId,
+        act: impl FnOnce(&mut Self) -> Result<Vec<JobId>, Refusal>,
+    ) -> Reply {
+        if let Some(jobs) = self.requests.get(request) {
+            return Ok(Answer::JobIds(jobs.clone()));
+        }
+        let jobs = act(self)?;
+        self.dispatcher.outbox.write(Write::Request { request, jobs: jobs.clone() });
+        self.requests.insert(request, jobs.clone());
+        Ok(Answer::JobIds(jobs))
+    }
+
+    /// Takes all of the jobs or none.
+    fn submit(&mut self, jobs: Vec<NewJob>) -> Result<Vec<JobId>, Refusal> {
+        let totals = jobs
+            .iter()
+            .enumerate()
+            .map(|(place, job)| self.check(place, job))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut ids: Vec<JobId> = Vec::new();
+        for (NewJob { mut spec, pages, intake, after, after_each }, total) in jobs.into_iter().zip(totals) {
+            spec.after.extend(after.iter().map(|&place| ids[place as usize]));
+            spec.after_each.extend(after_each.iter().map(|&place| ids[place as usize]));
+            let job = self.next_job;
+            self.next_job = job.next();
+            self.dispatcher.create(job, spec);
+            self.dispatcher.grow(job, pages, total, intake);
+            ids.push(job);
+        }
+        Ok(ids)
+    }
+
+    fn check(&self, place: usize, job: &NewJob) -> Result<u32, Refusal> {
+        let spec = &job.spec;
+        spec.parents().try_for_each(|parent| self.progress(parent).map(drop))?;
+        if job.after.iter().chain(&job.after_each).any(|&parent| parent as usize >= place) {
+            return Err(Refusal::Invalid("a job can depend only on jobs submitted before it".into()));
+        }
+        if spec.request.cpus == Amount::ZERO || [spec.max_running, spec.max_workers].contains(&Some(0)) {
+            return Err(Refusal::Invalid("CPUs, running tasks and workers must each be more than 0".into()));
+        }
+        if spec.request.gpus > Amount::ONE && !spec.request.gpus.is_whole() {
+            return Err(Refusal::Invalid("a task takes whole GPUs, or a fraction of one".into()));
+        }
+        total_after(&spec.inputs, &Progress::new(&spec.inputs), &job.pages, job.intake)
+    }
+}
+
+/// The number of tasks that a job has once it takes these pages.
+fn total_after(inputs: &Inputs, progress: &Progress, pages: &[Page], intake: Intake) -> Result<u32, Refusal> {
+    let invalid = |cause: &str| Refusal::Invalid(cause.into());
+    let too_many = || Refusal::Invalid(format!("a job has at most {} tasks", Inputs::MAX_TASKS));
+    let mut lengths = progress.lengths.clone();
+    for Page { source, rows } in pages {
+        let source = *source as usize;
+        let expected = Source::List { width: rows.width() as u32 };
+        if inputs.sources.get(source) != Some(&expected) || !rows.is_well_formed() {
+            return Err(invalid("these inputs do not have the shape of the job's"));
+        }
+        if source > 0 && progress.total > 0 {
+            return Err(invalid("only a job's first source of inputs can grow"));
+        }
+        lengths[source] = lengths[source].checked_add(rows.len() as u32).ok_or_else(too_many)?;
+    }
+    let total = Inputs::task_count(&lengths).ok_or_else(too_many)?;
+    Ok(if intake == Intake::Loading { progress.total } else { total })
+}

@@ -1,0 +1,157 @@
+//! The head: a dispatcher, and the commands of clients. Talks to links and to the ledger through its driver.
+
+mod commands;
+mod requests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use oarsman_model::client::{Command, Reply};
+use oarsman_model::worker::{FromWorker, Lease, ToWorker};
+use oarsman_model::{JobId, JobRecord, JobSpec, Moment, Progress, RequestId, WorkerId, Write};
+
+use crate::dispatch::Dispatcher;
+pub use requests::REMEMBERED_REQUESTS;
+use requests::RecentRequests;
+
+/// One connection. A driver never uses a number twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(pub u64);
+
+/// Counts this head's commits from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CommitId(pub u64);
+
+#[derive(Debug)]
+pub enum Event {
+    Worker(LinkId, FromWorker),
+    Client(LinkId, Command),
+    Disconnected(LinkId),
+    /// This commit and all before it are durable.
+    Committed(CommitId),
+    /// Answers [`Effect::Load`].
+    Loaded(JobId, Option<Box<JobRecord>>),
+    Tick,
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    /// Store these in one transaction, after all earlier commits; keep trying until it works.
+    Commit(CommitId, Vec<Write>),
+    /// Read a job that had ended from the ledger.
+    Load(JobId),
+    /// Messages and leases for one link go out in this order. Only an echo may overtake.
+    Send(LinkId, ToWorker),
+    /// Fetch the tasks' inputs and send the lease with them.
+    Lend {
+        link: LinkId,
+        lease: Lease,
+        spec: Arc<JobSpec>,
+        lengths: Vec<u32>,
+    },
+    Reply(LinkId, Reply),
+    Close(LinkId),
+    WorkerLost {
+        name: String,
+    },
+    /// The ending is durable. Repeated after a restart until the job is retired.
+    JobEnded {
+        job: JobId,
+        spec: Arc<JobSpec>,
+        progress: Box<Progress>,
+    },
+}
+
+/// What the ledger holds when a head starts.
+#[derive(Debug)]
+pub struct Recovered {
+    pub next_job: JobId,
+    /// Jobs that are not retired.
+    pub jobs: Vec<JobRecord>,
+    /// Retired jobs that those depend on.
+    pub parents: Vec<JobRecord>,
+    /// The names of the workers that hold leases.
+    pub workers: Vec<(WorkerId, String)>,
+    pub disabled: BTreeSet<String>,
+    /// Oldest first.
+    pub requests: Vec<(RequestId, Vec<JobId>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Under `oarsman run`, head and worker end together, so a lease need not be durable and never expires.
+    Local,
+    Served,
+    /// Served from a backup, which may lack the latest leases: nothing is lent until those have run out.
+    Restored,
+}
+
+pub struct Head {
+    dispatcher: Dispatcher,
+    next_job: JobId,
+    requests: RecentRequests,
+    /// Commands that wait for ended jobs to be read from the ledger.
+    parked: Vec<(LinkId, Command)>,
+    loading: BTreeSet<JobId>,
+    /// Not in the ledger; remembered only while commands are parked.
+    absent: BTreeSet<JobId>,
+}
+
+impl Head {
+    pub fn new(now: Moment, mode: Mode, recovered: Recovered) -> Self {
+        let Recovered { next_job, jobs, parents, workers, disabled, requests } = recovered;
+        let mut dispatcher = Dispatcher::new(now, mode, disabled);
+        dispatcher.recover(jobs, parents, workers);
+        let (parked, loading, absent) = Default::default();
+        let mut head =
+            Self { dispatcher, next_job, requests: RecentRequests::new(requests), parked, loading, absent };
+        head.handle(now, Event::Tick);
+        head
+    }
+
+    pub fn handle(&mut self, now: Moment, event: Event) {
+        self.dispatcher.advance(now);
+        let may_free_jobs = !matches!(event, Event::Worker(..));
+        match event {
+            Event::Worker(link, message) => self.dispatcher.handle_message(link, message),
+            Event::Client(link, command) => self.handle_command(link, command),
+            Event::Disconnected(link) => self.dispatcher.handle_disconnection(link),
+            Event::Committed(commit) => self.dispatcher.outbox.confirm(commit),
+            Event::Loaded(job, record) => self.handle_loaded(job, record),
+            Event::Tick => {}
+        }
+        self.dispatcher.settle();
+        if may_free_jobs && self.parked.is_empty() {
+            self.absent.clear();
+            self.dispatcher.forget_ended_jobs();
+        }
+        self.dispatcher.outbox.commit(now);
+    }
+
+    pub fn poll_effect(&mut self) -> Option<Effect> {
+        self.dispatcher.outbox.pop()
+    }
+
+    pub fn next_wake(&self) -> Moment {
+        self.dispatcher.next_wake()
+    }
+
+    /// Panics if the bookkeeping contradicts itself. Slow; for tests and the simulator.
+    pub fn sanity_check(&self) {
+        self.dispatcher.sanity_check();
+    }
+
+    fn handle_loaded(&mut self, job: JobId, record: Option<Box<JobRecord>>) {
+        self.loading.remove(&job);
+        // One that has not ended was set aside as damaged when this head started.
+        match record.filter(|record| record.progress.has_ended()) {
+            Some(record) => self.dispatcher.recall_ended(*record),
+            None => drop(self.absent.insert(job)),
+        }
+        if self.loading.is_empty() {
+            for (link, command) in std::mem::take(&mut self.parked) {
+                self.handle_command(link, command);
+            }
+        }
+    }
+}

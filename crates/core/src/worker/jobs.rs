@@ -1,0 +1,198 @@
+//! The tasks that a worker holds and has not started: queued, started in turn, or given back.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use oarsman_model::worker::{FromWorker, Lease};
+use oarsman_model::{AttemptId, Chunk, JobId, JobSpec, Moment, Resources, Rows, Span, TaskIndex, TaskResult};
+
+use super::{Effect, Grant, Launch, SETUP, Worker};
+
+/// Tasks lent in advance that have waited so long are stuck behind a slow one, and go back.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+
+pub(super) struct Job {
+    pub spec: Arc<JobSpec>,
+    footprint: Resources,
+    pub lanes: u32,
+    /// Attempts that hold resources.
+    pub busy_lanes: u32,
+    queue: VecDeque<Parcel>,
+    pub is_set_up: bool,
+    /// Under `--max-failures`, nothing starts until the head has judged the report with this serial.
+    pub awaited_report: u64,
+    pub news: News,
+}
+
+#[derive(Default)]
+pub(super) struct News {
+    pub chunks: Vec<Chunk>,
+    pub results: Vec<TaskResult>,
+    pub returned: Vec<Span>,
+}
+
+/// What is left of a lease.
+#[derive(Clone)]
+struct Parcel {
+    tasks: Span,
+    attempt: u32,
+    memory: u64,
+    inputs: Arc<Rows>,
+    /// The task whose values are in the first row.
+    first: TaskIndex,
+    arrived: Moment,
+}
+
+impl Job {
+    pub fn new(spec: Arc<JobSpec>) -> Self {
+        Self {
+            footprint: spec.footprint(),
+            lanes: 0,
+            busy_lanes: 0,
+            queue: VecDeque::new(),
+            is_set_up: spec.setup.is_none() && !spec.staging.is_used(),
+            awaited_report: 0,
+            news: News::default(),
+            spec,
+        }
+    }
+
+    /// Whether its lanes will soon have nothing to start.
+    pub fn is_running_low(&self) -> bool {
+        self.queue.iter().map(|parcel| parcel.tasks.len()).sum::<usize>() <= self.lanes as usize
+    }
+}
+
+impl Worker {
+    pub(super) fn handle_lease(&mut self, lease: Lease, inputs: Rows) {
+        let Lease { job: id, tasks, attempt, lanes, memory } = lease;
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.lanes = lanes;
+        let first = tasks.start;
+        job.queue.push_back(Parcel {
+            tasks,
+            attempt,
+            memory,
+            inputs: Arc::new(inputs),
+            first,
+            arrived: self.now,
+        });
+        self.queued.insert(id);
+        self.is_due(self.now + LONGEST_WAIT);
+        if self.departure.has_begun() {
+            self.return_all(id);
+        }
+    }
+
+    pub(super) fn start_tasks(&mut self) {
+        if self.is_congested() || self.is_suspended || self.uplink.has_lapsed {
+            return;
+        }
+        let mut next = self.queued.first().copied();
+        while let Some(id) = next {
+            next = self.queued.range(id..).nth(1).copied();
+            while let Some(launch) = self.next_launch(id) {
+                self.begin_attempt(&launch);
+                self.effects.push_back(Effect::Start(launch));
+            }
+        }
+    }
+
+    fn next_launch(&mut self, id: JobId) -> Option<Launch> {
+        let job = self.jobs.get_mut(&id)?;
+        let Some(parcel) = job.queue.front_mut() else {
+            self.queued.remove(&id);
+            return None;
+        };
+        if job.spec.time_request.is_some_and(|needed| self.now + needed > self.departure.stops_at) {
+            self.return_all(id);
+            return None;
+        }
+        let task = if job.is_set_up { parcel.tasks.start } else { SETUP };
+        // An earlier attempt of the same task may still be dying here.
+        if self.attempts.contains_key(&(id, task)) || job.awaited_report > self.uplink.committed {
+            return None;
+        }
+        let attempt = AttemptId { job: id, task, number: parcel.attempt };
+        if task == SETUP {
+            return Some(Launch { attempt, spec: job.spec.clone(), inputs: None, grant: Grant::default() });
+        }
+        if job.busy_lanes >= job.lanes {
+            return None;
+        }
+        let grant = self.allocator.allocate(Resources { memory: parcel.memory, ..job.footprint.clone() })?;
+        let inputs = Some((parcel.inputs.clone(), (task - parcel.first) as usize));
+        job.busy_lanes += 1;
+        parcel.tasks.start += 1;
+        if parcel.tasks.is_empty() {
+            job.queue.pop_front();
+        }
+        Some(Launch { attempt, spec: job.spec.clone(), inputs, grant })
+    }
+
+    pub(super) fn handle_setup_result(&mut self, id: JobId, result: TaskResult) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.is_set_up = result.outcome == oarsman_model::Outcome::SUCCESS;
+        if !job.is_set_up && result.outcome != oarsman_model::Outcome::Interrupted {
+            let stderr = String::from_utf8_lossy(&result.stderr.tail);
+            let last_line = stderr.lines().rfind(|line| !line.trim().is_empty());
+            let cause = format!(
+                "{}{}",
+                result.outcome,
+                last_line.map(|line| format!(": {line}")).unwrap_or_default()
+            );
+            self.send(FromWorker::SetupFailed { job: id, cause });
+            self.return_all(id);
+        }
+    }
+
+    pub(super) fn return_stale_tasks(&mut self) {
+        for id in self.queued.clone() {
+            let Some(job) = self.jobs.get(&id) else { continue };
+            let Some(oldest) = job.queue.front().map(|parcel| parcel.arrived) else { continue };
+            // Those that wait for the set-up or for a device, and not for a lane, would only be lent again.
+            let idle_lanes = job.lanes.saturating_sub(job.busy_lanes) as usize;
+            let surplus = job.queue.iter().flat_map(|parcel| parcel.tasks.clone()).skip(idle_lanes);
+            let surplus: oarsman_model::TaskSet = surplus.map(oarsman_model::only).collect();
+            if self.is_due(oldest + LONGEST_WAIT) {
+                surplus.spans().for_each(|tasks| self.return_tasks(id, tasks));
+                self.is_due(self.now + LONGEST_WAIT);
+            }
+        }
+    }
+
+    pub(super) fn return_all(&mut self, id: JobId) {
+        self.return_tasks(id, 0..TaskIndex::MAX);
+    }
+
+    /// Gives back those of `tasks` that have not started.
+    pub(super) fn return_tasks(&mut self, id: JobId, tasks: Span) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let returned_before = job.news.returned.len();
+        for parcel in std::mem::take(&mut job.queue) {
+            let Span { start, end } = parcel.tasks;
+            let cut = tasks.start.clamp(start, end)..tasks.end.clamp(start, end);
+            let kept = [start..cut.start, cut.end..end].into_iter().filter(|tasks| !tasks.is_empty());
+            job.queue.extend(kept.map(|tasks| Parcel { tasks, ..parcel.clone() }));
+            job.news.returned.extend((!cut.is_empty()).then_some(cut));
+        }
+        if job.queue.is_empty() {
+            self.queued.remove(&id);
+        }
+        if job.news.returned.len() > returned_before {
+            self.report_within(id, Duration::ZERO);
+        }
+    }
+
+    pub(super) fn return_everything(&mut self) {
+        self.queued.clone().into_iter().for_each(|id| self.return_all(id));
+    }
+
+    pub(super) fn forget(&mut self, id: JobId) {
+        self.revoke_all(id);
+        self.jobs.remove(&id);
+        self.queued.remove(&id);
+        self.effects.push_back(Effect::Forget(id));
+    }
+}

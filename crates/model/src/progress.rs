@@ -1,0 +1,322 @@
+//! The durable state of a job, and the changes that move it.
+//!
+//! The head decides on a [`Change`], applies it and journals it; the ledger applies the same changes when it
+//! opens the job again. Nothing else alters a [`Progress`].
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Inputs, Judged, Outcome, Span, Tally, TaskIndex, TaskSet, Verdict, WorkerId, only};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// The rows stored for each source of inputs.
+    pub lengths: Vec<u32>,
+    pub total: u32,
+    pub intake: Intake,
+    pub halt: Option<Halt>,
+    /// A task that is in none of these four has succeeded.
+    pub unfinished: TaskSet,
+    pub failed: TaskSet,
+    pub cancelled: TaskSet,
+    pub skipped: TaskSet,
+    /// The leases. A cancelled task stays here until its worker has let go of it.
+    pub held: BTreeMap<WorkerId, TaskSet>,
+    /// Taken from a lost worker and not lent since, so that worker may still claim them.
+    pub abandoned: TaskSet,
+    /// Attempts that are over and may have started, for tasks that have not succeeded.
+    pub attempts: Tally,
+    /// Attempts that count against `--retries`.
+    pub failures: Tally,
+    pub memory_kills: Tally,
+    /// Workers that were lost while they held the task.
+    pub losses: Tally,
+    /// Those losses for which the task was the only suspect.
+    pub strikes: Tally,
+    pub spent: Spent,
+}
+
+/// Whether a job can still get more tasks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Intake {
+    /// Its first inputs are still on their way.
+    #[default]
+    Loading,
+    Open,
+    Sealed,
+    /// It stopped taking inputs before their end.
+    CutOff,
+}
+
+/// Why a job starts no more tasks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Halt {
+    Cancelled,
+    TooManyFailures,
+    SetupFailed(String),
+}
+
+/// Sums over all attempts with a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spent {
+    pub attempts: u64,
+    pub wall_micros: u64,
+    pub cpu_micros: u64,
+    pub peak_kib: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    Grown {
+        lengths: Vec<u32>,
+        total: u32,
+        intake: Intake,
+    },
+    Lent {
+        worker: WorkerId,
+        tasks: Span,
+    },
+    /// The worker never started these.
+    Returned {
+        worker: WorkerId,
+        tasks: Span,
+    },
+    /// The worker may have started these, and they make no progress there now.
+    Lost {
+        worker: WorkerId,
+        tasks: Span,
+        blame: Blame,
+    },
+    /// A lost worker came back with this task before it was lent again.
+    Adopted {
+        worker: WorkerId,
+        task: TaskIndex,
+    },
+    Reported {
+        worker: WorkerId,
+        results: Vec<Judged>,
+    },
+    Cancelled(Span),
+    Skipped(Span),
+    Halted(Halt),
+    /// Cancelled and skipped tasks wait again, and failed ones too if asked.
+    Reopened {
+        failed: bool,
+    },
+}
+
+/// What a lost worker says about a task that it held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Blame {
+    None,
+    Shared,
+    Sole,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskState {
+    Waiting,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+    Skipped,
+}
+
+impl Progress {
+    pub fn new(inputs: &Inputs) -> Self {
+        Self { lengths: inputs.initial_lengths(), ..Self::default() }
+    }
+
+    pub fn apply(&mut self, change: &Change) {
+        match change {
+            Change::Grown { lengths, total, intake } => {
+                self.unfinished.insert(self.total..*total);
+                self.lengths.clone_from(lengths);
+                (self.total, self.intake) = (*total, *intake);
+            }
+            Change::Lent { worker, tasks } => self.lend(*worker, tasks.clone()),
+            Change::Returned { worker, tasks } => self.release(*worker, tasks.clone()),
+            Change::Lost { worker, tasks, blame } => {
+                self.release(*worker, tasks.clone());
+                self.abandoned.insert(tasks.clone());
+                self.attempts.add(tasks.clone(), 1);
+                self.losses.add(tasks.clone(), (*blame != Blame::None).into());
+                self.strikes.add(tasks.clone(), (*blame == Blame::Sole).into());
+            }
+            Change::Adopted { worker, task } => {
+                self.lend(*worker, only(*task));
+                // The worker lives, so the task did not kill it.
+                for tally in [&mut self.attempts, &mut self.losses, &mut self.strikes] {
+                    tally.add(only(*task), -1);
+                }
+            }
+            Change::Reported { worker, results } => {
+                results.iter().for_each(|judged| self.record(*worker, judged))
+            }
+            Change::Cancelled(tasks) => {
+                self.unfinished.remove(tasks.clone());
+                self.cancelled.insert(tasks.clone());
+            }
+            Change::Skipped(tasks) => {
+                self.unfinished.remove(tasks.clone());
+                self.skipped.insert(tasks.clone());
+            }
+            Change::Halted(halt) => {
+                self.halt = Some(halt.clone());
+                if self.takes_inputs() {
+                    self.intake = Intake::CutOff;
+                }
+            }
+            Change::Reopened { failed } => {
+                let reopened = self.reopenable(*failed);
+                for tasks in reopened.spans() {
+                    self.unfinished.insert(tasks.clone());
+                    for set in [&mut self.failed, &mut self.cancelled, &mut self.skipped] {
+                        set.remove(tasks.clone());
+                    }
+                    for tally in [&mut self.failures, &mut self.losses, &mut self.strikes] {
+                        tally.clear(tasks.clone());
+                    }
+                }
+                self.halt = None;
+            }
+        }
+    }
+
+    fn lend(&mut self, worker: WorkerId, tasks: Span) {
+        self.abandoned.remove(tasks.clone());
+        self.held.entry(worker).or_default().insert(tasks);
+    }
+
+    fn release(&mut self, worker: WorkerId, tasks: Span) {
+        if let Some(held) = self.held.get_mut(&worker) {
+            held.remove(tasks);
+            if held.is_empty() {
+                self.held.remove(&worker);
+            }
+        }
+    }
+
+    fn record(&mut self, worker: WorkerId, Judged { result, verdict }: &Judged) {
+        let task = only(result.task);
+        self.release(worker, task.clone());
+        self.spent.attempts += 1;
+        self.spent.wall_micros = self.spent.wall_micros.saturating_add(result.usage.wall_micros);
+        self.spent.cpu_micros = self.spent.cpu_micros.saturating_add(result.usage.cpu_micros);
+        self.spent.peak_kib = self.spent.peak_kib.max(result.usage.peak_kib);
+        if *verdict == Verdict::Succeeded {
+            self.unfinished.remove(task.clone());
+            self.tallies().into_iter().for_each(|tally| tally.clear(task.clone()));
+            return;
+        }
+        self.attempts.add(task.clone(), 1);
+        if result.outcome == Outcome::OutOfMemory {
+            self.memory_kills.add(task.clone(), 1);
+        }
+        if *verdict == Verdict::Failed {
+            self.unfinished.remove(task.clone());
+            self.failures.clear(task.clone());
+            self.failed.insert(task);
+        } else if result.outcome != Outcome::Interrupted {
+            self.failures.add(task, 1);
+        }
+    }
+
+    fn tallies(&mut self) -> [&mut Tally; 5] {
+        [&mut self.attempts, &mut self.failures, &mut self.memory_kills, &mut self.losses, &mut self.strikes]
+    }
+
+    /// Shrinks the sets without changing what they hold.
+    pub fn compact(&mut self) {
+        self.tallies().into_iter().for_each(Tally::compact);
+        [&mut self.unfinished, &mut self.failed].into_iter().for_each(TaskSet::compact);
+    }
+
+    /// The tasks that [`Change::Reopened`] makes wait again.
+    pub fn reopenable(&self, failed: bool) -> TaskSet {
+        let failed = failed.then_some(&self.failed);
+        [&self.cancelled, &self.skipped].into_iter().chain(failed).flat_map(TaskSet::spans).collect()
+    }
+
+    pub fn holds(&self, worker: WorkerId, task: TaskIndex) -> bool {
+        self.held.get(&worker).is_some_and(|held| held.contains(task))
+    }
+
+    /// The number of the attempt that is under way, or else of the next.
+    pub fn current_attempt(&self, task: TaskIndex) -> u32 {
+        self.attempts.get(task) + 1
+    }
+
+    pub fn takes_inputs(&self) -> bool {
+        matches!(self.intake, Intake::Loading | Intake::Open)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !self.takes_inputs() && self.unfinished.is_empty() && self.held.is_empty()
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.intake == Intake::Sealed && self.succeeded() == self.total
+    }
+
+    pub fn succeeded(&self) -> u32 {
+        let others = [&self.unfinished, &self.failed, &self.cancelled, &self.skipped];
+        self.total - others.into_iter().map(TaskSet::len).sum::<u32>()
+    }
+
+    /// Only a living head knows which waiting tasks are in fact running.
+    pub fn state_of(&self, task: TaskIndex) -> TaskState {
+        [
+            (&self.unfinished, TaskState::Waiting),
+            (&self.failed, TaskState::Failed),
+            (&self.cancelled, TaskState::Cancelled),
+            (&self.skipped, TaskState::Skipped),
+        ]
+        .into_iter()
+        .find(|(tasks, _)| tasks.contains(task))
+        .map_or(TaskState::Succeeded, |(_, state)| state)
+    }
+
+    /// How an ended job turned out, in one word.
+    pub fn ending(&self) -> &'static str {
+        if self.has_succeeded() {
+            "succeeded"
+        } else if self.halt == Some(Halt::Cancelled) {
+            "cancelled"
+        } else if self.halt.is_some() || !self.failed.is_empty() {
+            "failed"
+        } else if !self.cancelled.is_empty() {
+            "cancelled"
+        } else if !self.skipped.is_empty() {
+            "skipped"
+        } else {
+            "incomplete"
+        }
+    }
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cancelled => f.write_str("it was cancelled"),
+            Self::TooManyFailures => f.write_str("it reached --max-failures"),
+            Self::SetupFailed(cause) => write!(f, "its set-up failed on every worker: {cause}"),
+        }
+    }
+}
+
+impl TaskState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Skipped => "skipped",
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What a worker and its parent say to each other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AttemptId, Chunk, JobId, JobSpec, Moment, Resources, Rows, Span, TaskIndex, TaskResult, WorkerId,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FromWorker {
+    /// Opens every link. Nothing else is sent until the welcome.
+    Hello(Box<Hello>),
+    Heartbeat {
+        sent: Moment,
+        vitals: Vitals,
+    },
+    /// Shared, because the worker keeps it until it is committed.
+    Report(Arc<Report>),
+    SetupFailed {
+        job: JobId,
+        cause: String,
+    },
+    /// It takes no more tasks.
+    Leaving,
+    /// It has reported every attempt that it started.
+    Goodbye {
+        crashed: bool,
+    },
+    /// From the guardian of a worker that died: none of its tasks is left running.
+    Gone(WorkerId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    pub worker: WorkerId,
+    pub name: String,
+    pub capacity: Resources,
+    pub time_left: Option<Duration>,
+    pub leaving: bool,
+    pub sent: Moment,
+    /// The jobs that it knows, each with the number of tasks that it may run at once.
+    pub jobs: Vec<(JobId, u32)>,
+    /// Every attempt that it has started and that is not yet committed. It has let go of all else.
+    pub claims: Vec<AttemptId>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Vitals {
+    pub load: f32,
+    pub free_memory: u64,
+}
+
+/// News of one job since the last report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub serial: u64,
+    pub job: JobId,
+    pub chunks: Vec<Chunk>,
+    pub results: Vec<TaskResult>,
+    /// Tasks that it will not start.
+    pub returned: Vec<Span>,
+    /// All that run now, each with the time since it started.
+    pub running: Vec<(TaskIndex, Duration)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToWorker {
+    Welcome {
+        hello_sent: Moment,
+        revoked: Vec<AttemptId>,
+    },
+    Echo {
+        heartbeat_sent: Moment,
+    },
+    /// Precedes the job's first lease.
+    Job {
+        job: JobId,
+        spec: Arc<JobSpec>,
+    },
+    /// With a row of values for each task.
+    Lease {
+        lease: Lease,
+        inputs: Rows,
+    },
+    /// All reports up to this one are durable.
+    Committed {
+        serial: u64,
+    },
+    /// Return the tasks that have not started.
+    Recall(JobId),
+    /// Return or stop these tasks.
+    Cancel {
+        job: JobId,
+        tasks: Span,
+    },
+    Forget(JobId),
+    /// Finish what is running, then leave.
+    Drain,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    pub job: JobId,
+    pub tasks: Span,
+    pub attempt: u32,
+    /// How many of the job's tasks the worker may run at once from now on. The rest wait there.
+    pub lanes: u32,
+    /// The memory for each of these tasks: the job's request, or more after an out-of-memory kill.
+    pub memory: u64,
+}
