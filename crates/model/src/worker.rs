@@ -41,7 +41,7 @@ pub struct Hello {
     pub time_left: Option<Duration>,
     pub leaving: bool,
     pub sent: Moment,
-    /// The jobs that it knows, each with the number of tasks that it may run at once.
+    /// The jobs that it knows, each with the number of tasks that it is running.
     pub jobs: Vec<(JobId, u32)>,
     /// Every attempt that it has started and that is not yet committed. It has let go of all else.
     pub claims: Vec<AttemptId>,

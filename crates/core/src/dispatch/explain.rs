@@ -1,15 +1,18 @@
 //! Shows the dispatcher's state to people: what runs, what each worker does, and why a task waits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use oarsman_model::client::{RunningTask, WorkerState, WorkerView};
 use oarsman_model::{JobId, Moment, WorkerId};
 
 use super::Dispatcher;
 use super::member::Member;
+use crate::head::Mode;
 
 /// How many names a line of explanation lists.
 const NAMES_SHOWN: usize = 4;
+/// A link that is cut looks open, but several heartbeats are missing by then.
+const NOTABLE_SILENCE_SECS: u64 = 3;
 
 impl Dispatcher {
     pub fn running_tasks(&self, id: JobId) -> Vec<RunningTask> {
@@ -67,11 +70,12 @@ impl Dispatcher {
         for (worker, held) in &job.progress.held {
             let member = &self.members[worker];
             let silence = (self.now - member.heard).as_secs();
-            let note = if member.link.is_none() {
-                format!(", which has been silent for {silence} s")
-            } else {
-                String::new()
-            };
+            let note =
+                if member.link.is_none() || (self.mode != Mode::Local && silence >= NOTABLE_SILENCE_SECS) {
+                    format!(", which has been silent for {silence} s")
+                } else {
+                    String::new()
+                };
             lines.push(format!("{} lent to {}{note}", tasks(held.len()), member.name));
         }
         if !job.blocked.is_empty() {
@@ -107,9 +111,9 @@ impl Dispatcher {
         if let Some((_, reason)) = general.into_iter().find(|(applies, _)| *applies) {
             return vec![reason.into()];
         }
-        let mut names_by_reason: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        let mut names_by_reason: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for (&worker, member) in &self.members {
-            names_by_reason.entry(self.why_not_on(id, worker)).or_default().push(member.name.clone());
+            names_by_reason.entry(self.why_not_on(id, worker)).or_default().insert(member.name.clone());
         }
         names_by_reason
             .into_iter()

@@ -24,6 +24,8 @@ pub(super) struct Health {
     successes: u64,
     failures: u64,
     standings: BTreeMap<WorkerId, Standing>,
+    /// Attempts from before the job was resumed. They do not show that its set-up still works.
+    forgiven_attempts: u64,
 }
 
 #[derive(Default)]
@@ -43,8 +45,8 @@ impl Health {
     }
 
     /// Starts afresh, since whoever reopens a job has usually mended something.
-    pub fn forgive(&mut self) {
-        (self.successes, self.failures) = (0, 0);
+    pub fn forgive(&mut self, attempts: u64) {
+        (self.successes, self.failures, self.forgiven_attempts) = (0, 0, attempts);
         self.standings.values_mut().for_each(|standing| *standing = Standing::default());
     }
 
@@ -116,9 +118,10 @@ impl Dispatcher {
         let standing = job.health.standings.entry(worker).or_default();
         (standing.setup_failure, standing.last_failure) = (Some(cause.clone()), self.now);
         let job = &self.jobs[&id];
-        let mut candidates =
-            self.members.iter().filter(|(_, it)| self.takes_work(it) && it.capacity.fits(&job.footprint));
-        if job.progress.spent.attempts == 0
+        let mut candidates = self.members.iter().filter(|(_, it)| {
+            it.shares.contains_key(&id) || (self.takes_work(it) && it.capacity.fits(&job.footprint))
+        });
+        if job.progress.spent.attempts == job.health.forgiven_attempts
             && candidates.all(|(&other, _)| job.health.setup_failure(other).is_some())
         {
             self.halt(id, Halt::SetupFailed(cause));

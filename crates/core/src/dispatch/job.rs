@@ -9,10 +9,8 @@ use oarsman_model::{JobSpec, Moment, Progress, Resources, Span, TaskIndex, TaskS
 use super::dependencies::Family;
 use super::health::Health;
 use super::queue::Rank;
+use super::suspects::LOSSES_OF_A_SUSPECT;
 use crate::head::CommitId;
-
-/// After so many lost workers a task is kept apart from others like it.
-pub(super) const LOSSES_OF_A_SUSPECT: u32 = 2;
 
 /// Each unfinished task is held by a worker, or in exactly one of `blocked`, `ready` and `picky`.
 pub(super) struct Job {
@@ -99,8 +97,17 @@ impl Job {
     }
 
     pub fn wants_lanes(&self) -> bool {
-        !(self.ready.is_empty() && self.picky.is_empty())
-            && self.spec.max_running.is_none_or(|cap| self.lanes < cap)
+        !(self.ready.is_empty() && self.picky.is_empty()) && self.is_below_max_running()
+    }
+
+    pub fn is_below_max_running(&self) -> bool {
+        self.spec.max_running.is_none_or(|cap| self.lanes < cap)
+    }
+
+    /// Whether `--max-workers` leaves a place for this worker. One that only returns results may be past the cap.
+    pub fn admits(&self, worker: WorkerId) -> bool {
+        let others = self.progress.held.len() - usize::from(self.progress.held.contains_key(&worker));
+        self.spec.max_workers.is_none_or(|most| others < most as usize)
     }
 
     pub fn held_by(&self, worker: WorkerId) -> u32 {

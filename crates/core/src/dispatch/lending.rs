@@ -10,8 +10,9 @@ use oarsman_model::worker::{Lease, ToWorker};
 use oarsman_model::{Amount, Change, JobId, Repeats, Resources, Span, TaskIndex, WorkerId, only};
 
 use super::Dispatcher;
-use super::job::{Job, LOSSES_OF_A_SUSPECT};
+use super::job::Job;
 use super::queue::Rank;
+use super::suspects::LOSSES_OF_A_SUSPECT;
 use crate::head::{Effect, Mode};
 
 /// The work that a lane holds in advance: a few reports' worth, and so little that no end of a job drags.
@@ -127,14 +128,10 @@ impl Dispatcher {
     /// Why this worker gets no task of this job now, whatever room it has.
     pub(super) fn objection(&self, id: JobId, worker: WorkerId) -> Option<&'static str> {
         let job = &self.jobs[&id];
-        let holders = &job.progress.held;
+
         if self.now + job.time_needed() > self.members[&worker].leaves_at {
             Some("has too little wall time left")
-        } else if job
-            .spec
-            .max_workers
-            .is_some_and(|most| holders.len() >= most as usize && !holders.contains_key(&worker))
-        {
+        } else if !job.admits(worker) {
             Some("is not needed: the job has its --max-workers")
         } else {
             self.health_objection(job, worker)
@@ -148,6 +145,7 @@ impl Dispatcher {
         let has_new_lane = round.leases.iter().any(|lease| lease.job == id);
         if (is_outranked && !has_new_lane)
             || share.is_stalled
+            || !share.extras.is_empty()
             || job.spec.repeats == Repeats::AtMostOnce
             || job.spec.max_running.is_some_and(|cap| job.lanes > cap)
             || !self.is_trusted_in_advance(job, worker)
@@ -180,9 +178,11 @@ impl Dispatcher {
 
     fn pick_picky(&self, id: JobId, worker: WorkerId, task: TaskIndex) -> Option<Pick> {
         let job = &self.jobs[&id];
-        let request = Resources { memory: self.memory_for(job, task), ..job.footprint.clone() };
+        let capacity = &self.members[&worker].capacity;
+        let cpus = if job.needs_isolation(task) { capacity.cpus } else { job.footprint.cpus };
+        let request = Resources { cpus, memory: self.memory_for(job, task), ..job.footprint.clone() };
         let is_suspect = job.progress.losses.get(task) >= LOSSES_OF_A_SUSPECT;
-        let suits = self.members[&worker].capacity.fits(&request)
+        let suits = capacity.fits(&request)
             && !(job.failed_on.get(&task) == Some(&worker)
                 && self.has_better_place_for_retry(id, worker, &request))
             && (!is_suspect || self.has_room_for_suspect(job, worker, task));
@@ -198,34 +198,22 @@ impl Dispatcher {
         }
         let wanted =
             job.footprint.memory.saturating_mul(1 << kills.min(32)).max(job.fatal_memory.saturating_mul(2));
-        let candidates =
-            self.members.values().filter(|it| self.takes_work(it) && it.capacity.fits(&job.footprint));
-        wanted.min(candidates.map(|member| member.capacity.memory).max().unwrap_or(wanted))
-    }
-
-    /// Each further loss halves the number of suspects that share a worker, until a guilty one dies alone.
-    fn has_room_for_suspect(&self, job: &Job, worker: WorkerId, task: TaskIndex) -> bool {
-        let held = job.progress.held.get(&worker).into_iter().flat_map(|held| held.iter());
-        let losses = held.chain([task]).map(|task| job.progress.losses.get(task));
-        let (suspects, worst) = losses
-            .filter(|&lost| lost >= LOSSES_OF_A_SUSPECT)
-            .fold((0, 1), |(n, worst), lost| (n + 1, lost.max(worst)));
-        suspects
-            <= self.members[&worker].capacity.holds(&job.footprint).checked_shr(worst - 1).unwrap_or(0).max(1)
+        let candidates = self.members.iter().filter(|&(&worker, member)| {
+            self.takes_work(member)
+                && member.capacity.fits(&job.footprint)
+                && job.health.setup_failure(worker).is_none()
+        });
+        wanted.min(candidates.map(|(_, member)| member.capacity.memory).max().unwrap_or(wanted))
     }
 
     fn lend_tasks(&mut self, round: &mut Round, id: JobId, Pick { tasks, request, .. }: Pick) {
         let job = self.job_mut(id);
         job.withdraw(tasks.clone());
         let (attempt, memory) = (job.progress.current_attempt(tasks.start), request.memory);
-        let extra_memory = memory.saturating_sub(job.footprint.memory);
-        if extra_memory > 0 {
-            self.member_mut(round.worker)
-                .shares
-                .entry(id)
-                .or_default()
-                .extra_memory
-                .insert(tasks.start, extra_memory);
+        if request != job.footprint {
+            let mut extra = request;
+            extra.take(&job.footprint, 1);
+            self.member_mut(round.worker).shares.entry(id).or_default().extras.insert(tasks.start, extra);
         }
         match round.leases.iter_mut().rfind(|lease| lease.job == id) {
             Some(last) if (last.tasks.end, last.attempt, last.memory) == (tasks.start, attempt, memory) => {
@@ -246,11 +234,13 @@ impl Dispatcher {
                 (job.spec.clone(), job.progress.lengths.clone(), job.inputs_commit);
             let can_go_early = self.mode == Mode::Local && spec.repeats != Repeats::AtMostOnce;
             let barrier = if can_go_early { inputs_commit } else { self.outbox.latest_commit() };
-            if self.member_mut(worker).knows.insert(lease.job) {
-                self.tell(worker, ToWorker::Job { job: lease.job, spec: spec.clone() });
-            }
             let member = self.member_mut(worker);
             member.barrier = member.barrier.max(barrier);
+            // The spec waits too: the id of a job that never became durable is given to another.
+            if member.knows.insert(lease.job) {
+                self.tell(worker, ToWorker::Job { job: lease.job, spec: spec.clone() });
+            }
+            let member = &self.members[&worker];
             lease.lanes = member.shares[&lease.job].lanes;
             if let (Some(link), barrier) = (member.link, member.barrier) {
                 self.outbox.push_after(barrier, Effect::Lend { link, lease, spec, lengths });

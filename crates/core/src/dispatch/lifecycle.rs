@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use oarsman_model::worker::ToWorker;
-use oarsman_model::{
-    Blame, Change, Halt, Intake, JobId, JobRecord, JobSpec, Page, Progress, Span, WorkerId, Write,
-};
+use oarsman_model::{Change, Halt, Intake, JobId, JobRecord, JobSpec, Page, Progress, Span, WorkerId, Write};
 
 use super::Dispatcher;
 use super::job::Job;
 use super::member::Member;
+use super::suspects::Evidence;
 use crate::head::{Effect, Mode};
 
 /// Bounds what the ledger replays to open a job.
@@ -19,7 +18,7 @@ const CHANGES_PER_CHECKPOINT: u32 = 256;
 impl Dispatcher {
     /// Workers that hold leases are treated as if their links had just dropped.
     pub fn recover(&mut self, jobs: Vec<JobRecord>, parents: Vec<JobRecord>, names: Vec<(WorkerId, String)>) {
-        let names = BTreeMap::from_iter(names);
+        let (names, is_resumed) = (BTreeMap::from_iter(names), self.mode == Mode::Local);
         parents.into_iter().for_each(|parent| self.recall_ended(parent));
         let ids: Vec<JobId> = jobs.iter().map(|record| record.id).collect();
         jobs.into_iter().for_each(|record| self.insert(record.id, record.spec, record.progress));
@@ -27,9 +26,12 @@ impl Dispatcher {
             self.join_parents(id);
             let job = self.job_mut(id);
             job.block(&job.progress.unfinished.clone());
+            if is_resumed {
+                job.health.forgive(job.progress.spent.attempts);
+            }
             for (worker, held) in job.progress.held.clone() {
-                if self.mode == Mode::Local {
-                    self.lose_job_tasks(id, worker, &held, Blame::None);
+                if is_resumed {
+                    self.lose_job_tasks(id, worker, &held, Evidence::None);
                 } else {
                     let name = names.get(&worker).cloned().unwrap_or_default();
                     self.members.entry(worker).or_insert_with(|| Member::new(name, self.now));
@@ -117,11 +119,15 @@ impl Dispatcher {
         }
         self.change(id, Change::Reopened { failed });
         let job = self.job_mut(id);
-        job.is_closed = false;
-        job.health.forgive();
+        (job.is_closed, job.inputs_commit) = (false, job.last_commit);
+        job.health.forgive(job.progress.spent.attempts);
         job.block(&reopened);
         job.family.unreviewed = job.blocked.clone();
-        self.join_parents(id);
+        // Those that its ending had doomed wait for it again.
+        let dependents = job.family.dependents.clone();
+        dependents.into_iter().chain([id]).for_each(|job| self.join_parents(job));
+        // Brings the job out of retirement, or the next head would not load it.
+        self.checkpoint(id);
     }
 
     pub fn remove(&mut self, id: JobId) -> Result<(), String> {
@@ -143,22 +149,26 @@ impl Dispatcher {
         self.removals.contains_key(&id)
     }
 
+    fn checkpoint(&mut self, id: JobId) {
+        let commit = self.outbox.next_commit();
+        let job = self.job_mut(id);
+        job.progress.compact();
+        (job.changes_since_checkpoint, job.last_commit) = (0, commit);
+        let retired = job.progress.has_ended() && job.spec.on_done.is_none();
+        let progress = Box::new(job.progress.clone());
+        self.outbox.write(Write::Checkpoint { job: id, progress, retired });
+    }
+
     pub(super) fn review_ending(&mut self, id: JobId) {
-        let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.is_closed) else { return };
+        let Some(job) = self.jobs.get(&id).filter(|job| !job.is_closed) else { return };
         let has_ended = job.progress.has_ended();
         if has_ended || job.changes_since_checkpoint >= CHANGES_PER_CHECKPOINT {
-            job.progress.compact();
-            let retired = has_ended && job.spec.on_done.is_none();
-            self.outbox.write(Write::Checkpoint {
-                job: id,
-                progress: Box::new(job.progress.clone()),
-                retired,
-            });
-            (job.changes_since_checkpoint, job.last_commit) = (0, self.outbox.latest_commit());
+            self.checkpoint(id);
         }
         if !has_ended {
             return;
         }
+        let job = self.job_mut(id);
         job.is_closed = true;
         job.failed_on.clear();
         let (spec, progress) = (job.spec.clone(), Box::new(job.progress.clone()));

@@ -6,16 +6,13 @@ use std::time::Duration;
 use oarsman_model::client::{Steering, WorkerState};
 use oarsman_model::worker::{Hello, ToWorker};
 use oarsman_model::{
-    AttemptId, Blame, Change, JobId, Judged, LEASE_MARGIN, LEASE_TERM, Moment, Outcome, Repeats, TaskResult,
-    TaskSet, Verdict, WorkerId, Write, only,
+    AttemptId, Change, JobId, LEASE_MARGIN, LEASE_TERM, Moment, Progress, TaskSet, WorkerId, Write, only,
 };
 
 use super::Dispatcher;
 use super::member::Member;
-use crate::head::{Effect, LinkId, Mode};
+use crate::head::{CommitId, Effect, LinkId, Mode};
 
-/// A task fails when it has been the only suspect on so many lost workers.
-const STRIKES_TO_FAIL: u32 = 3;
 /// A silent worker keeps a task for a tenth of what it had run beyond this, so that a blip throws no hours away.
 const SHORT_TASK: Duration = Duration::from_secs(30);
 const LONGEST_GRACE: Duration = Duration::from_secs(30 * 60);
@@ -24,6 +21,10 @@ const REMEMBERED_DEPARTURES: usize = 100;
 impl Dispatcher {
     pub(super) fn handle_hello(&mut self, link: LinkId, hello: Hello) {
         let (worker, now) = (hello.worker, self.now);
+        // It lingered on a link that the worker has given up, and lacks the attempts that started since.
+        if self.members.get(&worker).is_some_and(|member| hello.sent < member.greeted) {
+            return self.outbox.push(Effect::Close(link));
+        }
         if !self.members.contains_key(&worker) {
             self.departed.retain(|view| view.name != hello.name);
             self.outbox.write(Write::Worker { worker, name: hello.name.clone() });
@@ -32,18 +33,21 @@ impl Dispatcher {
         self.links.insert(link, worker);
         let member = self.members.entry(worker).or_insert_with(|| Member::new(hello.name, now));
         (member.link, member.heard, member.is_lost) = (Some(link), now, false);
-        member.capacity = hello.capacity;
+        (member.capacity, member.greeted) = (hello.capacity, hello.sent);
         member.leaves_at = hello.time_left.map_or(Moment::NEVER, |left| now + left);
         member.is_draining |= hello.leaving;
         member.knows.clear();
 
-        let revoked = self.reconcile(worker, hello.claims);
+        let busy_lanes = BTreeMap::from_iter(hello.jobs);
+        let revoked = self.reconcile(worker, hello.claims, &busy_lanes);
+        // A worker never mentions a revoked attempt again, so the next head must know that it may have started.
+        let loss = if revoked.is_empty() { CommitId::default() } else { self.last_loss };
         let member = self.member_mut(worker);
         // Leases that were held back for the old link have just been taken back, so they delay nothing.
-        member.barrier = member.adoption;
+        member.barrier = member.adoption.max(loss);
         let is_draining = member.is_draining;
         self.tell(worker, ToWorker::Welcome { hello_sent: hello.sent, revoked });
-        for (job, lanes) in hello.jobs {
+        for (job, lanes) in busy_lanes {
             self.restore_share(worker, job, lanes);
         }
         if is_draining {
@@ -53,14 +57,20 @@ impl Dispatcher {
     }
 
     /// Makes the worker hold just what it claims and may keep. Returns what it must drop.
-    fn reconcile(&mut self, worker: WorkerId, claims: Vec<AttemptId>) -> Vec<AttemptId> {
+    fn reconcile(
+        &mut self,
+        worker: WorkerId,
+        claims: Vec<AttemptId>,
+        busy_lanes: &BTreeMap<JobId, u32>,
+    ) -> Vec<AttemptId> {
         let mut kept: BTreeMap<JobId, TaskSet> = BTreeMap::new();
         let mut revoked = Vec::new();
         for claim in claims {
-            let holds = |(_, progress): (_, &oarsman_model::Progress)| {
+            let holds = |(_, progress): (_, &Progress)| {
                 progress.holds(worker, claim.task) && progress.current_attempt(claim.task) == claim.number
             };
-            if self.job(claim.job).is_some_and(holds) || self.adopt(worker, claim) {
+            let lanes = busy_lanes.get(&claim.job).copied().unwrap_or(0);
+            if self.job(claim.job).is_some_and(holds) || self.adopt(worker, claim, lanes) {
                 kept.entry(claim.job).or_default().insert(only(claim.task));
             } else {
                 revoked.push(claim);
@@ -73,10 +83,19 @@ impl Dispatcher {
         revoked
     }
 
-    /// Gives a lost attempt back to its worker, unless the task was lent again.
-    fn adopt(&mut self, worker: WorkerId, AttemptId { job: id, task, number }: AttemptId) -> bool {
+    /// Gives a lost attempt back to its worker, unless the task was lent again or others have filled a cap.
+    fn adopt(
+        &mut self,
+        worker: WorkerId,
+        AttemptId { job: id, task, number }: AttemptId,
+        busy_lanes: u32,
+    ) -> bool {
         let Some(job) = self.jobs.get_mut(&id) else { return false };
-        let is_free = job.progress.abandoned.contains(task)
+        let lanes = self.members[&worker].shares.get(&id).map_or(0, |share| share.lanes);
+        let is_within_caps =
+            (busy_lanes <= lanes || job.is_below_max_running()) && (busy_lanes == 0 || job.admits(worker));
+        let is_free = is_within_caps
+            && job.progress.abandoned.contains(task)
             && job.progress.attempts.get(task) == number
             && (job.ready.contains(task) || job.picky.contains(task));
         if is_free {
@@ -104,6 +123,7 @@ impl Dispatcher {
     pub fn handle_disconnection(&mut self, link: LinkId) {
         if let Some(worker) = self.links.remove(&link) {
             self.member_mut(worker).link = None;
+            self.outbox.discard_messages_for(link);
         }
     }
 
@@ -182,45 +202,6 @@ impl Dispatcher {
     fn holdings(&self, worker: WorkerId) -> Vec<(JobId, TaskSet)> {
         let held = |job: &JobId| Some((*job, self.jobs[job].progress.held.get(&worker)?.clone()));
         self.members[&worker].shares.keys().filter_map(held).collect()
-    }
-
-    fn lose_tasks(&mut self, worker: WorkerId, lost: Vec<(JobId, TaskSet)>) {
-        let lost_before = |(job, tasks): &(JobId, TaskSet)| -> u32 {
-            tasks.spans().map(|tasks| self.jobs[job].progress.losses.at_least(1, tasks).len()).sum()
-        };
-        let suspects: u32 = self.holdings(worker).iter().map(lost_before).sum();
-        for (job, tasks) in lost {
-            self.lose_job_tasks(job, worker, &tasks, if suspects == 1 { Blame::Sole } else { Blame::Shared });
-        }
-    }
-
-    /// `blame` is for a task that was lost before; a first loss is never more than shared.
-    pub(super) fn lose_job_tasks(&mut self, id: JobId, worker: WorkerId, tasks: &TaskSet, blame: Blame) {
-        let job = &self.jobs[&id];
-        let (mut failures, mut shared, mut sole) = (Vec::new(), TaskSet::default(), TaskSet::default());
-        for task in tasks.iter() {
-            let is_sole = blame == Blame::Sole && job.progress.losses.get(task) > 0;
-            let fatal = if job.spec.repeats == Repeats::AtMostOnce {
-                Some(Outcome::FateUnknown)
-            } else {
-                (is_sole && job.progress.strikes.get(task) + 1 >= STRIKES_TO_FAIL)
-                    .then_some(Outcome::KillsWorkers)
-            };
-            match fatal.filter(|_| job.progress.unfinished.contains(task)) {
-                Some(outcome) => failures.push(Judged {
-                    result: TaskResult::bare(task, job.progress.current_attempt(task), outcome),
-                    verdict: Verdict::Failed,
-                }),
-                None if is_sole => sole.insert(only(task)),
-                None => shared.insert(only(task)),
-            }
-        }
-        let lesser_blame = if blame == Blame::Sole { Blame::Shared } else { blame };
-        for (lost, blame) in [(shared, lesser_blame), (sole, Blame::Sole)] {
-            lost.spans().for_each(|tasks| self.change(id, Change::Lost { worker, tasks, blame }));
-            self.released(id, worker, &lost);
-        }
-        self.record(id, worker, failures);
     }
 
     pub fn steer(&mut self, name: &str, action: Steering) -> Result<(), String> {

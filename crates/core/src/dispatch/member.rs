@@ -14,6 +14,8 @@ pub(super) struct Member {
     pub capacity: Resources,
     pub vitals: Vitals,
     pub heard: Moment,
+    /// When it sent its newest hello, on its own clock.
+    pub greeted: Moment,
     pub leaves_at: Moment,
     pub is_draining: bool,
     /// Its term has run out. It stays only while long tasks are given more time.
@@ -37,7 +39,8 @@ pub(super) struct Member {
 pub(super) struct Share {
     /// How many tasks it may run at once; never more than it holds.
     pub lanes: u32,
-    pub extra_memory: BTreeMap<TaskIndex, u64>,
+    /// What single tasks take beyond their lane: more memory, or the whole worker.
+    pub extras: BTreeMap<TaskIndex, Resources>,
     /// As of the last report, each with its start.
     pub running: Vec<(TaskIndex, Moment)>,
     /// It gave tasks back, so it gets none in advance until one finishes.
@@ -52,6 +55,7 @@ impl Member {
             capacity: Resources::default(),
             vitals: Vitals::default(),
             heard: now,
+            greeted: Moment::default(),
             leaves_at: Moment::NEVER,
             is_draining: false,
             is_lost: false,
@@ -69,7 +73,7 @@ impl Member {
         let mut free = self.capacity.clone();
         for (job, share) in &self.shares {
             free.take(&jobs[job].footprint, share.lanes);
-            free.memory = free.memory.saturating_sub(share.extra_memory.values().sum());
+            share.extras.values().for_each(|extra| free.take(extra, 1));
         }
         free
     }

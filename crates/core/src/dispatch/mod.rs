@@ -15,6 +15,7 @@ mod outbox;
 mod queue;
 mod reports;
 mod sanity;
+mod suspects;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -31,8 +32,6 @@ use queue::Queue;
 
 /// How often deadlines are checked, and workers that were passed over are considered again.
 const SWEEP: Duration = Duration::from_millis(250);
-/// A longer gap between sweeps means that this process was frozen, which says nothing about the workers.
-const OWN_STALL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Dispatcher {
     pub outbox: Outbox,
@@ -56,6 +55,8 @@ pub(crate) struct Dispatcher {
     /// Ended jobs that may no longer be needed in memory.
     forgettable: BTreeSet<JobId>,
     removals: BTreeMap<JobId, CommitId>,
+    /// The latest commit that takes tasks from a lost worker.
+    last_loss: CommitId,
 }
 
 impl Dispatcher {
@@ -77,6 +78,7 @@ impl Dispatcher {
             hungry: BTreeSet::new(),
             forgettable: BTreeSet::new(),
             removals: BTreeMap::new(),
+            last_loss: CommitId::default(),
         }
     }
 
@@ -93,10 +95,9 @@ impl Dispatcher {
         if now < self.next_sweep {
             return;
         }
+        // A late sweep means that this process was held up or its clock leapt, which says nothing about the workers.
         let lateness = now - self.next_sweep;
-        if lateness > OWN_STALL {
-            self.members.values_mut().for_each(|member| member.heard += lateness);
-        }
+        self.members.values_mut().for_each(|member| member.heard += lateness);
         self.next_sweep = now + SWEEP;
         self.expire_silent_members();
         self.stirred.extend(self.members.keys());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use oarsman_model::{Change, JobId, Moment, Write};
 
-use crate::head::{CommitId, Effect};
+use crate::head::{CommitId, Effect, LinkId};
 
 /// With a commit outstanding for so long, the disk is full or the output is blocked, and lending stops.
 const STALL: Duration = Duration::from_secs(2);
@@ -71,6 +71,12 @@ impl Outbox {
 
     pub fn push_when_durable(&mut self, effect: Effect) {
         self.push_after(self.latest_commit(), effect);
+    }
+
+    /// By the time that they could go, the job of a lease may be gone from the ledger.
+    pub fn discard_messages_for(&mut self, closed: LinkId) {
+        let is_for_it = |effect: &Effect| matches!(effect, Effect::Send(link, _) | Effect::Lend { link, .. } if *link == closed);
+        self.held_back.values_mut().for_each(|effects| effects.retain(|effect| !is_for_it(effect)));
     }
 
     pub fn commit(&mut self, now: Moment) {

@@ -128,7 +128,7 @@ impl Dispatcher {
         let lanes = lanes(share.lanes).max(1).min(job.held_by(worker));
         job.lanes = job.lanes - share.lanes + lanes;
         share.lanes = lanes;
-        share.extra_memory.retain(|&task, _| job.progress.holds(worker, task));
+        share.extras.retain(|&task, _| job.progress.holds(worker, task));
         share.running.retain(|&(task, _)| job.progress.holds(worker, task));
         if lanes == 0 {
             member.shares.remove(&id);

@@ -58,7 +58,15 @@ impl Head {
                 Ok(vec![job])
             }),
             Command::Resume { request, job, failed } => self.once(request, |head| {
-                head.progress(job)?;
+                let (spec, progress) = head.dispatcher.job(job).ok_or(Refusal::NoSuchJob(job))?;
+                // Nothing tells any more which tasks that parent allowed.
+                if let Some(parent) = spec.parents().find(|&parent| head.dispatcher.job(parent).is_none())
+                    && !progress.reopenable(failed).is_empty()
+                {
+                    return Err(Refusal::Invalid(format!(
+                        "job {job} depends on job {parent}, which was removed; submit it again"
+                    )));
+                }
                 head.dispatcher.reopen(job, failed);
                 Ok(vec![job])
             }),

@@ -36,6 +36,10 @@ impl Attempt {
     pub fn is_claimed(&self) -> bool {
         self.id.task != SETUP && self.ending != Some(Ending::Revoked)
     }
+
+    pub fn holds_resources(&self) -> bool {
+        self.grant.is_some()
+    }
 }
 
 impl Worker {
@@ -70,14 +74,21 @@ impl Worker {
         }
     }
 
-    pub(super) fn free_resources(&mut self, id: JobId, task: TaskIndex) {
-        let Some(attempt) = self.attempts.get_mut(&(id, task)) else { return };
+    pub(super) fn handle_exit(&mut self, AttemptId { job, task, .. }: AttemptId) {
+        let Some(attempt) = self.attempts.get_mut(&(job, task)) else { return };
         attempt.times_out_at = Moment::NEVER;
-        if let Some(grant) = attempt.grant.take() {
+        // Under `--max-failures`, the outcome decides whether another task may take the lane.
+        if self.jobs.get(&job).is_none_or(|job| job.spec.max_failures.is_none()) {
+            self.free_resources(job, task);
+        }
+    }
+
+    fn free_resources(&mut self, id: JobId, task: TaskIndex) {
+        if let Some(grant) = self.attempts.get_mut(&(id, task)).and_then(|attempt| attempt.grant.take()) {
             self.allocator.release(grant);
-            // An attempt that was revoked may outlast its job, and see it start afresh.
+
             if let Some(job) = self.jobs.get_mut(&id) {
-                job.busy_lanes = job.busy_lanes.saturating_sub(1);
+                job.busy_lanes -= 1;
             }
         }
     }
@@ -178,7 +189,8 @@ impl Worker {
             match (attempt.paused_since, self.is_suspended || has_lapsed) {
                 (None, true) => {
                     // If this process was frozen, the guardian paused the task when the lease ran out.
-                    attempt.paused_since = Some(self.now.min(self.uplink.deadline).max(attempt.started));
+                    attempt.paused_since =
+                        Some(if has_lapsed { self.uplink.deadline.max(attempt.started) } else { self.now });
                     self.effects.push_back(Effect::Signal(attempt.id, Signal::Pause));
                 }
                 (Some(since), false) => {

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_model::worker::{FromWorker, Lease};
-use oarsman_model::{AttemptId, Chunk, JobId, JobSpec, Moment, Resources, Rows, Span, TaskIndex, TaskResult};
+use oarsman_model::{
+    AttemptId, Chunk, JobId, JobSpec, Moment, Outcome, Resources, Rows, Span, TaskIndex, TaskResult, TaskSet,
+    only,
+};
 
 use super::{Effect, Grant, Launch, SETUP, Worker};
 
@@ -45,11 +48,11 @@ struct Parcel {
 }
 
 impl Job {
-    pub fn new(spec: Arc<JobSpec>) -> Self {
+    fn new(spec: Arc<JobSpec>, busy_lanes: u32) -> Self {
         Self {
             footprint: spec.footprint(),
             lanes: 0,
-            busy_lanes: 0,
+            busy_lanes,
             queue: VecDeque::new(),
             is_set_up: spec.setup.is_none() && !spec.staging.is_used(),
             awaited_report: 0,
@@ -65,6 +68,12 @@ impl Job {
 }
 
 impl Worker {
+    pub(super) fn learn(&mut self, id: JobId, spec: Arc<JobSpec>) {
+        // Revoked attempts may have outlasted the job's last ending.
+        let busy_lanes = self.attempts_of(id, 0..SETUP).filter(|attempt| attempt.holds_resources()).count();
+        self.jobs.entry(id).or_insert_with(|| Job::new(spec, busy_lanes as u32));
+    }
+
     pub(super) fn handle_lease(&mut self, lease: Lease, inputs: Rows) {
         let Lease { job: id, tasks, attempt, lanes, memory } = lease;
         let Some(job) = self.jobs.get_mut(&id) else { return };
@@ -133,8 +142,8 @@ impl Worker {
 
     pub(super) fn handle_setup_result(&mut self, id: JobId, result: TaskResult) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.is_set_up = result.outcome == oarsman_model::Outcome::SUCCESS;
-        if !job.is_set_up && result.outcome != oarsman_model::Outcome::Interrupted {
+        job.is_set_up = result.outcome == Outcome::SUCCESS;
+        if !job.is_set_up && result.outcome != Outcome::Interrupted {
             let stderr = String::from_utf8_lossy(&result.stderr.tail);
             let last_line = stderr.lines().rfind(|line| !line.trim().is_empty());
             let cause = format!(
@@ -154,7 +163,7 @@ impl Worker {
             // Those that wait for the set-up or for a device, and not for a lane, would only be lent again.
             let idle_lanes = job.lanes.saturating_sub(job.busy_lanes) as usize;
             let surplus = job.queue.iter().flat_map(|parcel| parcel.tasks.clone()).skip(idle_lanes);
-            let surplus: oarsman_model::TaskSet = surplus.map(oarsman_model::only).collect();
+            let surplus: TaskSet = surplus.map(only).collect();
             if self.is_due(oldest + LONGEST_WAIT) {
                 surplus.spans().for_each(|tasks| self.return_tasks(id, tasks));
                 self.is_due(self.now + LONGEST_WAIT);

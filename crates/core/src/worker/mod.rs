@@ -65,6 +65,7 @@ pub enum Effect {
     /// Drop the link, which the worker already counts as down, and make a new one.
     Reconnect,
     Start(Launch),
+    /// May name an attempt that has just finished.
     Signal(AttemptId, Signal),
     /// If this process is still silent at that time, its guardian must pause the tasks.
     Deadline(Moment),
@@ -144,7 +145,7 @@ impl Worker {
             Event::Disconnected => self.handle_disconnection(),
             Event::Message(message) => self.handle_message(message),
             Event::Output(job, chunk) => self.handle_output(job, chunk),
-            Event::Exited(attempt) => self.free_resources(attempt.job, attempt.task),
+            Event::Exited(attempt) => self.handle_exit(attempt),
             Event::Finished(job, result) => self.handle_result(job, result),
             Event::Leave(leave) => self.leave(leave),
             Event::Suspended(is_suspended) => {

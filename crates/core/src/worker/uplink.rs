@@ -8,7 +8,7 @@ use oarsman_model::worker::{FromWorker, Hello, Report, ToWorker, Vitals};
 use oarsman_model::{AttemptId, Chunk, JobId, LEASE_TERM, Moment, TaskResult};
 
 use super::attempts::Ending;
-use super::jobs::{Job, News};
+use super::jobs::News;
 use super::{Effect, Leave, SETUP, Signal, Worker};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -89,7 +89,7 @@ impl Worker {
             time_left: (stops_at != Moment::NEVER).then(|| stops_at - self.now),
             leaving: self.departure.has_begun(),
             sent: self.now,
-            jobs: self.jobs.iter().map(|(&id, job)| (id, job.lanes)).collect(),
+            jobs: self.jobs.iter().map(|(&id, job)| (id, job.busy_lanes)).collect(),
             claims: running.chain(finished).collect(),
         }))));
     }
@@ -108,7 +108,7 @@ impl Worker {
         match message {
             ToWorker::Welcome { hello_sent, revoked } => self.handle_welcome(hello_sent, revoked),
             ToWorker::Echo { heartbeat_sent } => self.renew(heartbeat_sent),
-            ToWorker::Job { job, spec } => drop(self.jobs.entry(job).or_insert_with(|| Job::new(spec))),
+            ToWorker::Job { job, spec } => self.learn(job, spec),
             ToWorker::Lease { lease, inputs } => self.handle_lease(lease, inputs),
             ToWorker::Committed { serial } => self.handle_commit(serial),
             ToWorker::Recall(job) => self.return_all(job),

@@ -1,0 +1,105 @@
+//! Takes tasks from lost workers, and finds those that kill them.
+//!
+//! Tasks that were lost repeatedly share a worker with ever fewer of their kind. One that was the only suspect
+//! twice gets a worker to itself, and fails only if that one is lost too.
+
+use oarsman_model::{
+    Blame, Change, JobId, Judged, Outcome, Repeats, TaskIndex, TaskResult, TaskSet, Verdict, WorkerId, only,
+};
+
+use super::Dispatcher;
+use super::job::Job;
+
+/// After so many lost workers a task is kept apart from others like it.
+pub(super) const LOSSES_OF_A_SUSPECT: u32 = 2;
+const STRIKES_FOR_ISOLATION: u32 = 2;
+
+/// What the loss of a worker says about those of its tasks that were lost before.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Evidence {
+    None,
+    SeveralSuspects,
+    OneSuspect,
+    NothingElseRan,
+}
+
+impl Job {
+    pub fn needs_isolation(&self, task: TaskIndex) -> bool {
+        self.progress.strikes.get(task) >= STRIKES_FOR_ISOLATION
+    }
+}
+
+impl Dispatcher {
+    /// For each task that the worker holds, of any job, the number of workers that were lost with it.
+    fn losses_on(&self, worker: WorkerId) -> impl Iterator<Item = u32> {
+        self.members[&worker].shares.keys().flat_map(move |job| {
+            let progress = &self.jobs[job].progress;
+            progress
+                .held
+                .get(&worker)
+                .into_iter()
+                .flat_map(TaskSet::iter)
+                .map(|task| progress.losses.get(task))
+        })
+    }
+
+    /// Each further loss halves the number of suspects that share a worker.
+    pub(super) fn has_room_for_suspect(&self, job: &Job, worker: WorkerId, task: TaskIndex) -> bool {
+        let (suspects, worst) = self
+            .losses_on(worker)
+            .chain([job.progress.losses.get(task)])
+            .filter(|&lost| lost >= LOSSES_OF_A_SUSPECT)
+            .fold((0, 1), |(count, worst), lost| (count + 1, lost.max(worst)));
+        let lanes = self.members[&worker].capacity.holds(&job.footprint);
+        suspects <= lanes.checked_shr(worst - 1).unwrap_or(0).max(1)
+    }
+
+    pub(super) fn lose_tasks(&mut self, worker: WorkerId, lost: Vec<(JobId, TaskSet)>) {
+        let evidence = if self.losses_on(worker).count() == 1 {
+            Evidence::NothingElseRan
+        } else if self.losses_on(worker).filter(|&losses| losses > 0).count() == 1 {
+            Evidence::OneSuspect
+        } else {
+            Evidence::SeveralSuspects
+        };
+        lost.into_iter().for_each(|(job, tasks)| self.lose_job_tasks(job, worker, &tasks, evidence));
+    }
+
+    pub(super) fn lose_job_tasks(
+        &mut self,
+        id: JobId,
+        worker: WorkerId,
+        tasks: &TaskSet,
+        evidence: Evidence,
+    ) {
+        let job = &self.jobs[&id];
+        let (mut failures, mut shared, mut sole) = (Vec::new(), TaskSet::default(), TaskSet::default());
+        for task in tasks.iter() {
+            let fatal = if job.spec.repeats == Repeats::AtMostOnce {
+                Some(Outcome::FateUnknown)
+            } else {
+                (evidence == Evidence::NothingElseRan && job.needs_isolation(task))
+                    .then_some(Outcome::KillsWorkers)
+            };
+            // A first loss is never more than shared.
+            let is_sole = evidence >= Evidence::OneSuspect && job.progress.losses.get(task) > 0;
+            match fatal.filter(|_| job.progress.unfinished.contains(task)) {
+                Some(outcome) => failures.push(Judged {
+                    result: TaskResult::bare(task, job.progress.current_attempt(task), outcome),
+                    verdict: Verdict::Failed,
+                }),
+                None if is_sole => sole.insert(only(task)),
+                None => shared.insert(only(task)),
+            }
+        }
+        if !tasks.is_empty() {
+            self.last_loss = self.outbox.next_commit();
+        }
+        let lesser_blame = if evidence == Evidence::None { Blame::None } else { Blame::Shared };
+        for (lost, blame) in [(shared, lesser_blame), (sole, Blame::Sole)] {
+            lost.spans().for_each(|tasks| self.change(id, Change::Lost { worker, tasks, blame }));
+            self.released(id, worker, &lost);
+        }
+        self.record(id, worker, failures);
+    }
+}
