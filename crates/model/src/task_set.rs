@@ -22,7 +22,14 @@ impl TaskSet {
     }
 
     pub fn remove(&mut self, tasks: Span) {
-        self.0.remove_range(tasks);
+        // Roaring visits every container to remove a range, however short.
+        if tasks.len() <= 8 {
+            for task in tasks {
+                self.0.remove(task);
+            }
+        } else {
+            self.0.remove_range(tasks);
+        }
     }
 
     pub fn insert_all(&mut self, other: &Self) {
