@@ -1,0 +1,252 @@
+//! Makes up a cluster, its jobs and its faults from a seed, and plays them out.
+
+use std::time::Duration;
+
+use oarsman_core::head::Mode;
+use oarsman_core::worker::Leave;
+use oarsman_model::client::{Command, Steering};
+use oarsman_model::{Amount, Intake, JobId, JobSpec, Repeats, Resources};
+
+use crate::host::name_of;
+use crate::random::Random;
+use crate::{Cluster, Direction, Fault, Machine, Settings, Task, Workload, millis, secs, tasks};
+
+const GIB: u64 = 1 << 30;
+const FAULT_KINDS: u32 = 17;
+/// Longer than any fault, with the time that it takes to recover from one.
+const SETTLING: Duration = secs(30);
+
+/// Panics if a promise is broken. Returns the cluster at rest, with all of its jobs ended.
+pub fn run_random_scenario(seed: u64, is_traced: bool) -> Cluster {
+    let mut random = Random::new(seed);
+    let settings = Settings {
+        seed: random.bits(),
+        mode: if random.percent(15) { Mode::Local } else { Mode::Served },
+        latency: Duration::from_micros(50)..=millis(random.pick(&[1, 1, 20])),
+        commit_time: millis(1)..=millis(random.pick(&[2, 20, 300])),
+        lost_replies_percent: random.pick(&[0, 30]),
+        is_traced,
+        ..Settings::default()
+    };
+    let mut scenario = Scenario { cluster: Cluster::new(settings), random };
+    scenario.add_machines();
+    scenario.submit();
+    scenario.wreak_havoc();
+    scenario.wind_down();
+    scenario.cluster
+}
+
+struct Scenario {
+    cluster: Cluster,
+    random: Random,
+}
+
+impl Scenario {
+    /// The first machine fits every task, so that each job can end.
+    fn add_machines(&mut self) {
+        let named = [("licence".to_owned(), Amount::whole(2))].into();
+        let largest = Resources { memory: 8 * GIB, gpus: Amount::whole(2), named, ..Resources::cpus(4) };
+        if self.cluster.is_local() {
+            self.cluster.add_worker(Machine::offering(largest));
+            return;
+        }
+        self.add_machine(largest);
+        (0..self.random.below(4)).for_each(|_| self.add_lesser_machine());
+    }
+
+    fn add_lesser_machine(&mut self) {
+        let (memory, gpus) = (self.random.pick(&[2, 4, 16]) * GIB, Amount::whole(self.random.number(0..=2)));
+        let cpus = Resources::cpus(self.random.number(1..=4));
+        self.add_machine(Resources { memory, gpus, ..cpus });
+    }
+
+    fn add_machine(&mut self, capacity: Resources) {
+        let random = &mut self.random;
+        self.cluster.add_worker(Machine {
+            capacity,
+            speed: random.pick(&[0.5, 1.0, 1.0, 3.0]),
+            idle_timeout: random.percent(10).then(|| random.time(secs(1)..=secs(10))),
+            time_limit: random.percent(15).then(|| random.time(secs(5)..=secs(40))),
+            restarts_after: Some(random.time(millis(10)..=secs(12))),
+            fails_tasks: random.percent(8),
+            fails_setups: random.percent(10),
+        });
+    }
+
+    fn wreak_havoc(&mut self) {
+        // A scenario that has only a few kinds of fault has many of each, and so reaches their rare interplay.
+        let kinds: Vec<u32> =
+            (0..self.random.number(1..=8)).map(|_| self.random.number(0..=FAULT_KINDS - 1)).collect();
+        for _ in 0..self.random.number(3..=30) {
+            let longest_pause = millis(self.random.pick(&[5, 300, 3000, 3000, 9000]));
+            self.cluster.run_for(self.random.up_to(longest_pause));
+            if self.random.percent(60) {
+                let kind = self.random.pick(&kinds);
+                let fault = self.fault(kind);
+                self.cluster.inject(fault);
+            } else if self.cluster.ledger.unended.is_empty() {
+                self.submit();
+            } else {
+                self.act_as_user();
+            }
+        }
+    }
+
+    fn fault(&mut self, kind: u32) -> Fault {
+        let random = &mut self.random;
+        let host = random.below(self.cluster.hosts.len());
+        let longest = secs(random.pick(&[1, 7, 12, 20]));
+        let time = random.time(longest / 3..=longest);
+        match kind {
+            0 | 1 => {
+                Fault::KillHead { down: time / random.pick(&[1, 50]), is_power_loss: random.percent(40) }
+            }
+            2 => Fault::FillDisk(time),
+            3 => Fault::JumpHeadClock(time),
+            4 => Fault::JumpWorkerClock(host, time),
+            5 => Fault::StopRun(host, time),
+            6 => Fault::Suspend(host, time),
+            _ if self.cluster.is_local() => self.fault(kind % 7),
+            7 => Fault::FreezeHead(time),
+            8 => Fault::KillWorker(host),
+            9 => Fault::KillMachine(host),
+            10 => Fault::FreezeWorker(host, time),
+            11 => Fault::Dismiss(host, random.pick(&[Leave::Drain, Leave::Stop, Leave::Kill, Leave::Crash])),
+            12 | 13 => Fault::Partition(host, time),
+            14 => Fault::Cut(host, random.pick(&Direction::BOTH), time),
+            15 => Fault::Delay { host, by_up_to: random.up_to(secs(8)), lasting: time },
+            _ => Fault::ResetLink(host),
+        }
+    }
+
+    fn act_as_user(&mut self) {
+        let Some(job) = self.some_job() else { return };
+        let (request, random) = (self.cluster.new_request(), &mut self.random);
+        let is_served = !self.cluster.is_local();
+        let command = match random.number(0..=13) {
+            0 => Command::Cancel { job, tasks: None },
+            1 | 2 => {
+                let first = random.number(0..=8);
+                Command::Cancel { job, tasks: Some(first..first + random.number(1..=10)) }
+            }
+            3..=5 => Command::Resume { request, job, failed: random.percent(60) },
+            6 => self.cluster.addition(job, random.number(1..=6), Intake::Open),
+            7 => Command::Remove(job),
+            8 => {
+                if random.percent(50) {
+                    Command::Explain(job)
+                } else {
+                    Command::Running(job)
+                }
+            }
+            9 if is_served => Command::Steer {
+                worker: name_of(random.below(self.cluster.hosts.len())),
+                action: random.pick(&[Steering::Drain, Steering::Disable, Steering::Enable]),
+            },
+            10 if is_served => return self.add_lesser_machine(),
+            _ => return self.submit(),
+        };
+        self.cluster.call(command);
+    }
+
+    /// Mostly a recent one.
+    fn some_job(&mut self) -> Option<JobId> {
+        let jobs: Vec<JobId> = self.cluster.ledger.jobs.keys().rev().take(4).copied().collect();
+        (!jobs.is_empty()).then(|| self.random.pick(&jobs))
+    }
+
+    fn submit(&mut self) {
+        let mut jobs = Vec::new();
+        for place in 0..self.random.pick(&[1, 1, 2, 3]) {
+            let workload = self.workload();
+            let mut job = self.cluster.prepare(workload);
+            let parent = self.some_job();
+            match self.random.number(0..=9) {
+                0 => job.spec.after.extend(parent),
+                1 => job.spec.after_each.extend(parent),
+                2 | 3 if place > 0 => job.after.push(self.random.number(0..=place - 1)),
+                4 | 5 if place > 0 => job.after_each.extend(0..place),
+                _ => {}
+            }
+            jobs.push(job);
+        }
+        let request = self.cluster.new_request();
+        self.cluster.call(Command::Submit { request, jobs });
+    }
+
+    fn workload(&mut self) -> Workload {
+        let random = &mut self.random;
+        let (longest, most) = random.pick(&[
+            (millis(10), 60),
+            (millis(300), 40),
+            (secs(4), 12),
+            (secs(20), 6),
+            (secs(20), 6),
+            (secs(70), 2),
+        ]);
+        let mut rate = |chance, percent| if random.percent(chance) { percent } else { 0 };
+        let (failing, hungry, talkative, slow) = (rate(40, 30), rate(15, 30), rate(10, 20), rate(20, 5));
+        let poisonous = rate(if self.cluster.is_local() { 0 } else { 6 }, (200 / most).min(40));
+        let seed = random.bits();
+        let mut workload = tasks(random.number(0..=most)).each(move |index, task| {
+            let mut random = Random::new(seed ^ u64::from(index) << 32);
+            *task = Task {
+                duration: random.up_to(longest) + if random.percent(slow) { secs(5) } else { secs(0) },
+                memory: if random.percent(hungry) { 3 * GIB } else { 0 },
+                failing_attempts: if random.percent(failing) { random.pick(&[1, 2, u32::MAX]) } else { 0 },
+                is_poison: random.percent(poisonous),
+                chunks: if random.percent(talkative) { random.pick(&[1, 3, 20]) } else { 0 },
+                ignores_stop: random.percent(20),
+            };
+        });
+        if random.percent(15) {
+            workload = workload.open();
+        }
+        if random.percent(20) {
+            workload = workload.set_up_in(random.up_to(secs(2)));
+        }
+        workload.with(|spec| vary_settings(spec, longest, random))
+    }
+
+    /// Once faults stop, every job must end and leave nothing behind.
+    fn wind_down(&mut self) {
+        let cluster = &mut self.cluster;
+        let first = cluster.machine_mut(0);
+        (first.idle_timeout, first.fails_setups) = (None, false);
+        // A task that outlasts every allocation never ends.
+        (0..cluster.hosts.len()).for_each(|host| cluster.machine_mut(host).time_limit = None);
+        cluster.run_until(|cluster| cluster.clients.are_answered());
+        for worker in cluster.ledger.disabled.clone() {
+            cluster.call(Command::Steer { worker, action: Steering::Enable });
+        }
+        for job in cluster.ledger.unended.clone() {
+            let seal = cluster.addition(job, 0, Intake::Sealed);
+            cluster.call(seal);
+        }
+        cluster.run_until_idle();
+        cluster.run_for(SETTLING);
+        cluster.audit_aftermath();
+    }
+}
+
+fn vary_settings(spec: &mut JobSpec, longest_task: Duration, random: &mut Random) {
+    let amount = |text: &str| text.parse::<Amount>().expect("these are all amounts");
+    spec.request.cpus = amount(random.pick(&["1", "1", "1", "1", "0.5", "2", "4"]));
+    spec.request.memory = random.pick(&[0, GIB, GIB, 2 * GIB]);
+    if random.percent(20) {
+        spec.request.gpus = amount(random.pick(&["0.25", "0.4", "1", "2"]));
+    }
+    if random.percent(8) {
+        spec.request.named.insert("licence".into(), Amount::ONE);
+    }
+    spec.repeats =
+        random.pick(&[Repeats::OneAtATime, Repeats::OneAtATime, Repeats::Idempotent, Repeats::AtMostOnce]);
+    spec.retries = random.pick(&[0, 0, 1, 3]);
+    spec.priority = random.pick(&[0, 0, 0, -1, 1]);
+    spec.timeout = random.percent(20).then(|| random.time(longest_task / 4..=longest_task));
+    spec.time_request = random.percent(10).then_some(longest_task);
+    spec.max_failures = random.percent(15).then(|| random.number(1..=3));
+    spec.max_running = random.percent(25).then(|| random.number(1..=3));
+    spec.max_workers = random.percent(15).then(|| random.number(1..=2));
+    spec.on_done = random.percent(20).then(|| b"notify".to_vec());
+}
