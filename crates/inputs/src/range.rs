@@ -62,9 +62,7 @@ impl Part for Range {
         if self.next == self.count {
             return Ok(Poll::End);
         }
-        let value = i128::from(self.first) + i128::from(self.step) * i128::from(self.next);
-        let width = usize::from(self.digits) + usize::from(value < 0);
-        row.push(format!("{value:0width$}").as_bytes());
+        row.push(Source::range_value(self.first, self.step, self.digits, self.next).as_bytes());
         self.next += 1;
         Ok(Poll::Row)
     }

@@ -12,6 +12,9 @@ use crate::{
     Span, TaskIndex,
 };
 
+/// How many requests a head recognises when they come again: far more than arrive while a client retries.
+pub const REMEMBERED_REQUESTS: usize = 16_384;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     /// Decided by the head's core.
@@ -98,7 +101,7 @@ pub enum Query {
         tasks: Span,
         with_output: bool,
     },
-    /// Results in the order of their commits. A head holds back an empty answer until there is news.
+    /// Results in the order of their commits. A head holds back an empty answer for up to a second.
     Follow {
         job: JobId,
         after: u64,

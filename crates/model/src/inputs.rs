@@ -46,14 +46,42 @@ impl Inputs {
         (product <= Self::MAX_TASKS).then_some(product)
     }
 
+    /// Adds the values of `task` to `rows`. `copy_stored(source, row, rows)` supplies those of a list.
+    pub fn push_task<E>(
+        &self,
+        lengths: &[u32],
+        task: u32,
+        rows: &mut Rows,
+        mut copy_stored: impl FnMut(usize, u32, &mut Rows) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for (place, source) in self.sources.iter().enumerate() {
+            let row = Self::row_of(lengths, place, task);
+            match *source {
+                Source::Range { first, step, digits, .. } => {
+                    rows.push_value(Source::range_value(first, step, digits, row).as_bytes());
+                }
+                Source::List { .. } => copy_stored(place, row, rows)?,
+            }
+        }
+        rows.end_row();
+        Ok(())
+    }
+
     /// The row that `task` takes from `source`. Only the first source's length may change later.
-    pub fn row_of(lengths: &[u32], source: usize, task: u32) -> u32 {
+    fn row_of(lengths: &[u32], source: usize, task: u32) -> u32 {
         let stride: u32 = lengths[source + 1..].iter().product();
         task / stride % lengths[source]
     }
 }
 
 impl Source {
+    /// The text of one row of a range. A sign does not count as a digit.
+    pub fn range_value(first: i64, step: i64, digits: u8, row: u32) -> String {
+        let value = i128::from(first) + i128::from(step) * i128::from(row);
+        let width = usize::from(digits) + usize::from(value < 0);
+        format!("{value:0width$}")
+    }
+
     pub fn width(&self) -> usize {
         match self {
             Self::Range { .. } => 1,

@@ -26,7 +26,7 @@ pub use result::{
 };
 use serde::{Deserialize, Serialize};
 pub use task_set::{Tally, TaskSet};
-pub use time::{LEASE_MARGIN, LEASE_TERM, Moment};
+pub use time::{LEASE_MARGIN, LEASE_TERM, Moment, calendar_millis};
 pub use write::Write;
 
 /// Any message toward a head.

@@ -30,6 +30,10 @@ impl TaskResult {
         [(Stream::STDOUT, &self.stdout), (Stream::STDERR, &self.stderr)]
     }
 
+    pub fn start_of(&self, stream: Stream) -> OutputPlace {
+        OutputPlace { task: self.task, attempt: self.attempt, stream, offset: 0 }
+    }
+
     /// Roughly the memory that this takes.
     pub fn weight(&self) -> usize {
         size_of::<Self>() + self.stdout.tail.len() + self.stderr.tail.len()
@@ -116,6 +120,8 @@ impl Usage {
 }
 
 /// One output stream of an attempt. All that precedes `tail` went ahead in [`Chunk`]s.
+///
+/// A stream that went to a file has no length; after a failure, `tail` holds the end of that file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Captured {
     pub len: u64,
@@ -133,8 +139,29 @@ impl Captured {
         self.len.saturating_sub(self.tail.len() as u64)
     }
 
-    pub fn keep_last(&mut self, bytes: usize) {
-        self.tail.drain(..self.tail.len().saturating_sub(bytes));
+    /// Gives `write` the stream from `place` on, in order, and returns how many bytes of it are no longer kept.
+    /// `chunk_at` finds the first chunk at or after a place.
+    pub fn replay<E>(
+        &self,
+        mut place: OutputPlace,
+        mut chunk_at: impl FnMut(OutputPlace) -> Result<Option<Chunk>, E>,
+        mut write: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<u64, E> {
+        let mut missing = 0;
+        while place.offset < self.tail_offset()
+            && let Some(chunk) = chunk_at(place)?
+        {
+            missing += chunk.place.offset - place.offset;
+            place.offset = chunk.place.offset + (chunk.bytes.len() as u64).max(1);
+            write(&chunk.bytes)?;
+        }
+        if place.offset < self.len {
+            missing += self.tail_offset().saturating_sub(place.offset);
+            write(
+                self.tail.get(place.offset.saturating_sub(self.tail_offset()) as usize..).unwrap_or_default(),
+            )?;
+        }
+        Ok(missing)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Time as the state machines see it, and the terms that heads and workers agree on.
 
 use std::ops::{Add, AddAssign, Sub};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,11 @@ use serde::{Deserialize, Serialize};
 pub const LEASE_TERM: Duration = Duration::from_secs(7);
 /// A head waits this much longer than the term, for the pause to take hold and for clocks that drift.
 pub const LEASE_MARGIN: Duration = Duration::from_millis(1500);
+
+/// Milliseconds since 1970, for records that people read. No decision rests on it.
+pub fn calendar_millis() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
 
 /// A reading of one process's own clock, which never goes back and runs during suspend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -11,7 +11,6 @@ use oarsman_model::worker::{FromWorker, Lease, ToWorker};
 use oarsman_model::{JobId, JobRecord, JobSpec, Moment, Progress, RequestId, WorkerId, Write};
 
 use crate::dispatch::Dispatcher;
-pub use requests::REMEMBERED_REQUESTS;
 use requests::RecentRequests;
 
 /// One connection. A driver never uses a number twice.

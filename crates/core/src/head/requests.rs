@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use oarsman_model::client::REMEMBERED_REQUESTS;
 use oarsman_model::{JobId, RequestId};
-
-/// Far more than arrive while a client is still retrying.
-pub const REMEMBERED_REQUESTS: usize = 16_384;
 
 #[derive(Default)]
 pub(super) struct RecentRequests {

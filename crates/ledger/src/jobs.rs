@@ -1,0 +1,137 @@
+//! Reads jobs back: a checkpoint, then the changes after it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use oarsman_model::client::Role;
+use oarsman_model::{Change, JobId, JobRecord, JobSpec, Progress, RequestId, WorkerId};
+use rusqlite::params;
+use serde::de::DeserializeOwned;
+
+use crate::Ledger;
+use crate::error::{LedgerError, Result};
+use crate::record::{decode, job_key, job_of};
+
+/// What a head needs in order to start.
+#[derive(Debug, Default)]
+pub struct Contents {
+    /// None in a ledger that never had a job.
+    pub next_job: Option<JobId>,
+    /// Jobs that are not retired.
+    pub jobs: Vec<JobRecord>,
+    /// Retired jobs that those depend on.
+    pub parents: Vec<JobRecord>,
+    pub workers: Vec<(WorkerId, String)>,
+    pub disabled: BTreeSet<String>,
+    pub requests: Vec<(RequestId, Vec<JobId>)>,
+    /// Jobs that are left out, each with the cause. Their rows stay as they are.
+    pub damaged: Vec<(JobId, String)>,
+}
+
+pub struct Token {
+    pub name: String,
+    pub role: Role,
+    pub digest: [u8; 32],
+}
+
+impl Ledger {
+    /// The setting that no new job's id is below.
+    pub const NEXT_JOB: &str = "next job";
+
+    pub fn recover(&self) -> Result<Contents> {
+        let mut contents = Contents { next_job: self.next_job()?, ..Contents::default() };
+        let under_way =
+            self.all("SELECT id FROM jobs WHERE stage < 2 ORDER BY id", [], |row| Ok(job_of(row.get(0)?)))?;
+        contents.jobs = self.sound_jobs(under_way.iter().copied(), &mut contents.damaged)?;
+        let mut parents: BTreeSet<JobId> = contents.jobs.iter().flat_map(|job| job.spec.parents()).collect();
+        parents.retain(|parent| under_way.binary_search(parent).is_err());
+        contents.parents = self.sound_jobs(parents.into_iter(), &mut contents.damaged)?;
+        let holders: BTreeSet<WorkerId> =
+            contents.jobs.iter().flat_map(|job| job.progress.held.keys().copied()).collect();
+        contents.workers =
+            holders.into_iter().map(|it| Ok((it, self.worker_name(it)?))).collect::<Result<_>>()?;
+        contents.disabled = self.named::<()>("disabled")?.into_iter().map(|(name, ())| name).collect();
+        let requests = self.all("SELECT request FROM requests ORDER BY serial", [], |row| {
+            Ok(decode(row, 0, "a request").ok())
+        })?;
+        contents.requests = requests.into_iter().flatten().collect();
+        Ok(contents)
+    }
+
+    pub(crate) fn sound_jobs(
+        &self,
+        ids: impl Iterator<Item = JobId>,
+        damaged: &mut Vec<(JobId, String)>,
+    ) -> Result<Vec<JobRecord>> {
+        let mut records = Vec::new();
+        for id in ids {
+            match self.job(id) {
+                Ok(record) => records.extend(record),
+                Err(LedgerError::Damaged(cause)) => damaged.push((id, cause)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(records)
+    }
+
+    pub fn spec(&self, id: JobId) -> Result<Option<Arc<JobSpec>>> {
+        Ok(self.submission(id)?.map(|(_, spec)| spec))
+    }
+
+    fn submission(&self, id: JobId) -> Result<Option<(u64, Arc<JobSpec>)>> {
+        let sql = "SELECT submitted_at, spec FROM jobs WHERE id = ?";
+        self.first(sql, [job_key(id)], |row| Ok((row.get(0)?, decode(row, 1, "the job's description")?)))
+    }
+
+    pub fn job(&self, id: JobId) -> Result<Option<JobRecord>> {
+        let key = job_key(id);
+        let Some((submitted_at, spec)) = self.submission(id)? else { return Ok(None) };
+        let checkpoint =
+            self.first("SELECT serial, at, progress FROM checkpoints WHERE job = ?", [key], |row| {
+                Ok((row.get::<_, i64>(0)?, row.get(1)?, decode(row, 2, "the job's checkpoint")?))
+            })?;
+        let (serial, mut changed_at, mut progress) =
+            checkpoint.unwrap_or((0, submitted_at, Progress::new(&spec.inputs)));
+        let sql = "SELECT at, changes FROM journal WHERE job = ? AND serial > ? ORDER BY serial";
+        self.scan(sql, params![key, serial], |row| {
+            changed_at = row.get(0)?;
+            decode::<Vec<Change>>(row, 1, "a journal entry")?
+                .iter()
+                .for_each(|change| progress.apply(change));
+            Ok(true)
+        })?;
+        Ok(Some(JobRecord { id, spec, submitted_at, changed_at, progress }))
+    }
+
+    pub fn next_job(&self) -> Result<Option<JobId>> {
+        let newest = self.first("SELECT id FROM jobs ORDER BY id DESC", [], |row| Ok(job_of(row.get(0)?)))?;
+        Ok(newest.map(JobId::next).max(self.setting(Self::NEXT_JOB)?))
+    }
+
+    pub fn setting<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        self.first("SELECT value FROM named WHERE kind = 'setting' AND name = ?", [key], |row| {
+            decode(row, 0, key)
+        })
+    }
+
+    pub fn tokens(&self) -> Result<Vec<Token>> {
+        Ok(self
+            .named("token")?
+            .into_iter()
+            .map(|(name, (role, digest))| Token { name, role, digest })
+            .collect())
+    }
+
+    fn named<T: DeserializeOwned>(&self, kind: &str) -> Result<Vec<(String, T)>> {
+        self.all("SELECT name, value FROM named WHERE kind = ?", [kind], |row| {
+            Ok((row.get(0)?, decode(row, 1, kind)?))
+        })
+    }
+
+    pub(crate) fn worker_name(&self, worker: WorkerId) -> Result<String> {
+        let name = self.first("SELECT name FROM workers WHERE id = ?", [worker.0.cast_signed()], |row| {
+            Ok(row.get(0)?)
+        })?;
+        Ok(name.unwrap_or_default())
+    }
+}

@@ -1,0 +1,21 @@
+//! The durable record of oarsman's jobs and results, and the state folder that holds it.
+//!
+//! A [`Ledger`] is written only by [`Ledger::commit`], read by a starting head through [`Ledger::recover`], and
+//! by everyone else through [`Ledger::answer`]. Open one only while holding the [`Owner`] of its folder.
+
+mod commit;
+mod database;
+mod error;
+mod jobs;
+mod owner;
+mod pages;
+mod queries;
+mod record;
+mod state_dir;
+
+pub use database::{FORMAT_VERSION, Ledger};
+pub use error::LedgerError;
+pub use jobs::{Contents, Token};
+pub use owner::{Claim, Owner};
+pub use pages::PageCache;
+pub use state_dir::{StateDir, sync_folder};

@@ -1,0 +1,79 @@
+//! Finds the values of tasks in the stored pages of a job's inputs.
+
+use std::collections::VecDeque;
+
+use oarsman_model::{Inputs, JobId, Rows, Span};
+use rusqlite::params;
+
+use crate::Ledger;
+use crate::error::{LedgerError, Result};
+use crate::record::{decode, job_key};
+
+const CACHED_PAGES: usize = 12;
+
+/// The pages that were read last. Pages never change, so it needs no ledger while they suffice.
+#[derive(Default)]
+pub struct PageCache(VecDeque<CachedPage>);
+
+pub struct CachedPage {
+    job: JobId,
+    source: usize,
+    first_row: u32,
+    rows: Rows,
+}
+
+impl CachedPage {
+    fn has(&self, job: JobId, source: usize, row: u32) -> bool {
+        (self.job, self.source) == (job, source)
+            && row.checked_sub(self.first_row).is_some_and(|row| (row as usize) < self.rows.len())
+    }
+}
+
+impl PageCache {
+    /// A row for each of the first of `tasks`, as many as fit in one message. `load` is [`Ledger::page`].
+    pub fn rows(
+        &mut self,
+        job: JobId,
+        inputs: &Inputs,
+        lengths: &[u32],
+        mut tasks: Span,
+        mut load: impl FnMut(JobId, usize, u32) -> Result<CachedPage>,
+    ) -> Result<Rows> {
+        let mut rows = Rows::new(inputs.width());
+        while !rows.is_full()
+            && let Some(task) = tasks.next()
+        {
+            inputs.push_task(lengths, task, &mut rows, |source, row, rows| -> Result<()> {
+                let place = match self.0.iter().position(|page| page.has(job, source, row)) {
+                    Some(place) => place,
+                    None => {
+                        self.0.push_front(load(job, source, row)?);
+                        self.0.truncate(CACHED_PAGES.max(2 * inputs.sources.len()));
+                        0
+                    }
+                };
+                let page = &self.0[place];
+                page.rows.row((row - page.first_row) as usize).for_each(|value| rows.push_value(value));
+                Ok(())
+            })?;
+        }
+        Ok(rows)
+    }
+}
+
+impl Ledger {
+    /// The page that holds this row.
+    pub fn page(&self, job: JobId, source: usize, row: u32) -> Result<CachedPage> {
+        let sql = "SELECT first_row, rows FROM pages WHERE job = ? AND source = ? AND first_row <= ? ORDER BY first_row DESC";
+        let page = self.first(sql, params![job_key(job), source, row], |stored| {
+            Ok(CachedPage {
+                job,
+                source,
+                first_row: stored.get(0)?,
+                rows: decode(stored, 1, "a page of inputs")?,
+            })
+        })?;
+        page.filter(|page| page.has(job, source, row))
+            .ok_or_else(|| LedgerError::Damaged("a page of inputs is missing".into()))
+    }
+}

@@ -1,0 +1,165 @@
+//! Answers clients' queries, each within a bounded size.
+
+use std::collections::BTreeMap;
+
+use oarsman_model::client::{Answer, Query, Refusal, Reply, ResultPage};
+use oarsman_model::{Change, Chunk, JobId, Judged, OutputPlace, Span, TaskIndex, WorkerId};
+use rusqlite::params;
+
+use crate::Ledger;
+use crate::commit::BUCKET;
+use crate::error::Result;
+use crate::record::{decode, job_key, job_of, unseal};
+
+const ANSWER_BYTES: usize = 1 << 20;
+const JOBS_PER_ANSWER: usize = 1000;
+
+impl Ledger {
+    pub fn answer(&mut self, query: &Query) -> Reply {
+        self.try_answer(query).unwrap_or_else(|error| Err(Refusal::Unable(error.to_string())))
+    }
+
+    fn try_answer(&mut self, query: &Query) -> Result<Reply> {
+        let read_id = |row: &rusqlite::Row| Ok(job_of(row.get(0)?));
+        Ok(Ok(match query {
+            Query::Job(job) => {
+                return Ok(self.job(*job)?.map(|it| Answer::Jobs(vec![it])).ok_or(Refusal::NoSuchJob(*job)));
+            }
+            Query::Jobs { after } => {
+                let sql = "SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?";
+                let ids = self.all(sql, params![after.map_or(0, job_key), JOBS_PER_ANSWER], read_id)?;
+                Answer::Jobs(self.sound_jobs(ids.into_iter(), &mut Vec::new())?)
+            }
+            Query::Latest { origin } => {
+                let id =
+                    self.first("SELECT id FROM jobs WHERE origin = ? ORDER BY id DESC", [origin], read_id)?;
+                Answer::Jobs(id.map(|id| self.job(id)).transpose()?.flatten().into_iter().collect())
+            }
+            Query::Inputs { job, tasks } => {
+                let Some(record) = self.job(*job)? else { return Ok(Err(Refusal::NoSuchJob(*job))) };
+                let tasks = tasks.start..tasks.end.min(record.progress.total);
+                let mut pages = std::mem::take(&mut self.pages);
+                let load = |job, source, row| self.page(job, source, row);
+                let rows = pages.rows(*job, &record.spec.inputs, &record.progress.lengths, tasks, load);
+                self.pages = pages;
+                Answer::Inputs(rows?)
+            }
+            Query::Results { job, tasks, with_output } => {
+                Answer::Results(self.results(*job, tasks.clone(), *with_output)?)
+            }
+            Query::Follow { job, after } => {
+                return Ok(self.follow(*job, *after)?.map(Answer::Results).ok_or(Refusal::NoSuchJob(*job)));
+            }
+            Query::Output { job, place } => Answer::Chunk(self.chunk(*job, *place)?),
+            Query::SentFiles { job, path } => {
+                // '0' is the byte after '/'.
+                let sql = "SELECT file FROM sent_files WHERE job = ?1 AND path = ?2
+                           UNION ALL SELECT file FROM sent_files WHERE job = ?1 AND path > ?3 AND path < ?4";
+                let [inside, beyond] = [b"/", b"0"].map(|end| [path.as_slice(), end].concat());
+                Answer::SentFiles(self.all(sql, params![job_key(*job), path, inside, beyond], |row| {
+                    decode(row, 0, "a sent file")
+                })?)
+            }
+            Query::BlobLengths(blobs) => {
+                let sql = "SELECT start + len FROM blobs WHERE blob = ? ORDER BY start DESC";
+                let length = |blob: &oarsman_model::BlobId| {
+                    Ok(self.first(sql, [blob.0], |row| Ok(row.get(0)?))?.unwrap_or(0))
+                };
+                Answer::Lengths(blobs.iter().map(length).collect::<Result<_>>()?)
+            }
+            Query::BlobPart { blob, offset } => {
+                let sql = "SELECT bytes FROM blobs WHERE blob = ? AND start = ?";
+                let part = self
+                    .first(sql, params![blob.0, offset], |row| Ok(unseal(row, 0, "a sent file")?.to_vec()))?;
+                Answer::Bytes(part.unwrap_or_default())
+            }
+            Query::Tokens => {
+                Answer::Tokens(self.tokens()?.into_iter().map(|token| (token.name, token.role)).collect())
+            }
+        }))
+    }
+
+    /// The first stored chunk of that stream at or after `place`.
+    pub fn chunk(&self, job: JobId, place: OutputPlace) -> Result<Option<Chunk>> {
+        let sql = "SELECT start, bytes FROM chunks WHERE job = ? AND task = ? AND attempt = ? AND stream = ? AND start >= ?
+                   ORDER BY start";
+        self.first(
+            sql,
+            params![job_key(job), place.task, place.attempt, place.stream.0, place.offset],
+            |row| {
+                Ok(Chunk {
+                    place: OutputPlace { offset: row.get(0)?, ..place },
+                    bytes: unseal(row, 1, "stored output")?.to_vec(),
+                })
+            },
+        )
+    }
+
+    /// The last result of each task, in the order of tasks.
+    pub fn results(&self, job: JobId, tasks: Span, with_output: bool) -> Result<ResultPage> {
+        let mut latest: BTreeMap<TaskIndex, (WorkerId, Judged)> = BTreeMap::new();
+        let (mut weight, mut current_bucket, mut next) = (0, 0, tasks.end);
+        let sql = "SELECT bucket, changes FROM journal WHERE job = ? AND bucket >= ? AND bucket < ? ORDER BY bucket, serial";
+        self.scan(sql, params![job_key(job), tasks.start / BUCKET, tasks.end.div_ceil(BUCKET)], |row| {
+            let bucket: TaskIndex = row.get(0)?;
+            if std::mem::replace(&mut current_bucket, bucket) != bucket && weight >= ANSWER_BYTES {
+                next = bucket * BUCKET;
+                return Ok(false);
+            }
+            for (worker, results) in reports_in(row, 1)? {
+                for mut judged in results.into_iter().filter(|judged| tasks.contains(&judged.result.task)) {
+                    if !with_output {
+                        (judged.result.stdout.tail, judged.result.stderr.tail) = Default::default();
+                    }
+                    weight += judged.result.weight();
+                    latest.insert(judged.result.task, (worker, judged));
+                }
+            }
+            Ok(true)
+        })?;
+        let mut batches: Vec<(WorkerId, Vec<Judged>)> = Vec::new();
+        for (worker, judged) in latest.into_values() {
+            match batches.last_mut() {
+                Some((last, results)) if *last == worker => results.push(judged),
+                _ => batches.push((worker, vec![judged])),
+            }
+        }
+        Ok(ResultPage { batches: self.with_names(batches)?, next: next.into(), is_last: false })
+    }
+
+    fn follow(&self, job: JobId, after: u64) -> Result<Option<ResultPage>> {
+        let sql = "SELECT stage > 0 FROM jobs WHERE id = ?";
+        let Some(has_ended) = self.first(sql, [job_key(job)], |row| Ok(row.get::<_, bool>(0)?))? else {
+            return Ok(None);
+        };
+        let (mut batches, mut weight, mut next) = (Vec::new(), 0, after);
+        let sql = "SELECT serial, changes FROM journal INDEXED BY journal_by_job
+                   WHERE job = ? AND serial > ? AND bucket IS NOT NULL ORDER BY serial";
+        self.scan(sql, params![job_key(job), after], |row| {
+            next = row.get(0)?;
+            for (worker, results) in reports_in(row, 1)? {
+                weight += results.iter().map(|judged| judged.result.weight()).sum::<usize>();
+                batches.push((worker, results));
+            }
+            Ok(weight < ANSWER_BYTES)
+        })?;
+        Ok(Some(ResultPage {
+            batches: self.with_names(batches)?,
+            next,
+            is_last: has_ended && weight < ANSWER_BYTES,
+        }))
+    }
+
+    fn with_names(&self, batches: Vec<(WorkerId, Vec<Judged>)>) -> Result<Vec<(String, Vec<Judged>)>> {
+        batches.into_iter().map(|(worker, results)| Ok((self.worker_name(worker)?, results))).collect()
+    }
+}
+
+fn reports_in(row: &rusqlite::Row, column: usize) -> Result<impl Iterator<Item = (WorkerId, Vec<Judged>)>> {
+    Ok(decode::<Vec<Change>>(row, column, "a batch of results")?.into_iter().filter_map(
+        |change| match change {
+            Change::Reported { worker, results } => Some((worker, results)),
+            _ => None,
+        },
+    ))
+}

@@ -1,0 +1,116 @@
+//! The layout of the state folder.
+//!
+//! ```text
+//! runs/7/   the job r7: ledger.db, lock, owner, socket, and origin (a link whose text is the job's origin)
+//! head/     the same for the served head
+//! join.toml, client.toml
+//! ```
+
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::{Path, PathBuf};
+
+use oarsman_model::JobId;
+
+#[derive(Clone, Debug)]
+pub struct StateDir(PathBuf);
+
+impl StateDir {
+    /// `$OARSMAN_DIR`, or else `oarsman` in the user's XDG state folder. Nothing is created yet.
+    pub fn from_env() -> io::Result<Self> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let state_home =
+            || variable("XDG_STATE_HOME").or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+        let root = variable("OARSMAN_DIR").or_else(|| Some(state_home()?.join("oarsman")));
+        Self::at(&root.ok_or_else(|| io::Error::other("there is no home folder; set OARSMAN_DIR"))?)
+    }
+
+    pub fn at(root: &Path) -> io::Result<Self> {
+        std::path::absolute(root).map(Self)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn head(&self) -> PathBuf {
+        self.0.join("head")
+    }
+
+    pub fn join_file(&self) -> PathBuf {
+        self.0.join("join.toml")
+    }
+
+    pub fn client_file(&self) -> PathBuf {
+        self.0.join("client.toml")
+    }
+
+    /// The folder of the ledger that has this job.
+    pub fn folder_of(&self, job: JobId) -> PathBuf {
+        match job {
+            JobId::Run(number) => self.0.join("runs").join(number.to_string()),
+            JobId::Served(_) => self.head(),
+        }
+    }
+
+    pub fn ledger_in(folder: &Path) -> PathBuf {
+        folder.join("ledger.db")
+    }
+
+    /// Makes a folder and its missing parents for the user alone, durably.
+    pub fn make_private(folder: &Path) -> io::Result<()> {
+        let missing = folder.ancestors().take_while(|it| !it.exists()).count();
+        DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
+        folder.ancestors().skip(1).take(missing).try_for_each(sync_folder)
+    }
+
+    /// Reserves the next id by making its folder, which only one process on any host can do.
+    pub fn new_run(&self) -> io::Result<JobId> {
+        let runs = self.0.join("runs");
+        Self::make_private(&runs)?;
+        // The link spares a search, and keeps the ids of cleaned runs from coming back.
+        let last =
+            fs::read_link(runs.join("last")).ok().and_then(|it| it.to_str()?.parse().ok()).unwrap_or(0);
+        for number in last + 1.. {
+            let folder = self.folder_of(JobId::Run(number));
+            match DirBuilder::new().mode(0o700).create(&folder) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+                made => made?,
+            }
+            symlink(number.to_string(), folder.join("last"))?;
+            fs::rename(folder.join("last"), runs.join("last"))?;
+            return Ok(JobId::Run(number));
+        }
+        Err(io::Error::other("the state folder has run out of job ids"))
+    }
+
+    /// Makes the run the latest of its origin, and its folder durable.
+    pub fn publish_run(&self, job: JobId, origin: &[u8]) -> io::Result<()> {
+        symlink(OsStr::from_bytes(origin), self.folder_of(job).join("origin"))?;
+        sync_folder(&self.0.join("runs"))
+    }
+
+    /// Oldest first.
+    pub fn runs(&self) -> io::Result<Vec<JobId>> {
+        let entries = match fs::read_dir(self.0.join("runs")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries?,
+        };
+        let mut runs: Vec<JobId> =
+            entries.filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok().map(JobId::Run)).collect();
+        runs.sort();
+        Ok(runs)
+    }
+
+    pub fn run_has_origin(&self, job: JobId, origin: &[u8]) -> bool {
+        fs::read_link(self.folder_of(job).join("origin")).is_ok_and(|it| it.as_os_str().as_bytes() == origin)
+    }
+}
+
+/// Makes the names in a folder durable.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}

@@ -1,0 +1,58 @@
+//! The thread that sends messages to workers in order, adding to each lease the inputs of its tasks.
+
+use std::sync::{Arc, mpsc};
+
+use oarsman_ledger::{LedgerError, PageCache};
+use oarsman_link::Sender;
+use oarsman_model::client::{Command, Request};
+use oarsman_model::worker::{Lease, ToWorker};
+use oarsman_model::{Down, JobId, JobSpec};
+
+use super::{HeadHandle, Notice};
+
+pub(super) enum Errand {
+    Message(ToWorker),
+    Lease { lease: Lease, spec: Arc<JobSpec>, lengths: Vec<u32> },
+}
+
+pub(super) fn run(head: &HeadHandle, inbox: &mpsc::Receiver<(Sender<Down>, Errand)>) {
+    let mut pages = PageCache::default();
+    for (sender, errand) in inbox {
+        let (mut lease, spec, lengths) = match errand {
+            Errand::Lease { lease, spec, lengths } => (lease, spec, lengths),
+            Errand::Message(message) => {
+                sender.send(&Down::Worker(message));
+                continue;
+            }
+        };
+        while !lease.tasks.is_empty() {
+            let load = |job, source, row| head.store.ledger()?.page(job, source, row);
+            match pages.rows(lease.job, &spec.inputs, &lengths, lease.tasks.clone(), load) {
+                Ok(inputs) => {
+                    let tasks = lease.tasks.start..lease.tasks.start + inputs.len() as u32;
+                    lease.tasks.start = tasks.end;
+                    sender.send(&Down::Worker(ToWorker::Lease {
+                        lease: Lease { tasks, ..lease.clone() },
+                        inputs,
+                    }));
+                }
+                Err(error) => {
+                    give_up(head, &lease, error);
+                    // The worker's next hello hands back the lease that it never got.
+                    sender.close();
+                    break;
+                }
+            }
+        }
+    }
+}
+
+fn give_up(head: &HeadHandle, Lease { job, tasks, .. }: &Lease, error: LedgerError) {
+    if let JobId::Run(_) = job {
+        return head.notify(Notice::Fatal(std::io::Error::other(error)));
+    }
+    head.notify(Notice::Warning(format!(
+        "cancelling tasks of job {job} whose inputs cannot be read: {error}"
+    )));
+    drop(head.ask(Request::Command(Command::Cancel { job: *job, tasks: Some(tasks.clone()) })));
+}

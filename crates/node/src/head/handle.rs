@@ -1,0 +1,208 @@
+//! The way in to a running head, for its connections and for the process that started it.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc as sync_mpsc};
+use std::time::Duration;
+
+use oarsman_core::head::{Event, LinkId};
+use oarsman_ledger::{Ledger, LedgerError, Owner};
+use oarsman_model::client::{self, Answer, BlobPart, Command, Query, Refusal, Reply, Request, Role};
+use oarsman_model::{JobId, Write};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::committer::Batch;
+use super::{Input, Notice, Notify};
+
+const LONGEST_FOLLOW: Duration = Duration::from_secs(1);
+/// Keeps many followers from taking the ledger's time from commits.
+const FOLLOW_PAUSE: Duration = Duration::from_millis(10);
+
+/// The ledger, as the head's threads share it.
+pub(crate) struct Store {
+    /// In this order, so that the ledger is closed before another process may open it.
+    open: Mutex<Option<(Ledger, Owner)>>,
+    /// Counts transactions. It changes only while the ledger is locked.
+    pub transactions: watch::Sender<u64>,
+    /// Why commits fail at present.
+    pub trouble: Mutex<Option<String>>,
+}
+
+impl Store {
+    pub fn ledger(&self) -> Result<MappedMutexGuard<'_, Ledger>, LedgerError> {
+        let ledger = MutexGuard::try_map(self.open.lock(), |open| open.as_mut().map(|(ledger, _)| ledger));
+        ledger.map_err(|_| std::io::Error::other("it has been closed").into())
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.open.lock().as_ref().is_some_and(|(_, owner)| owner.still_owns())
+    }
+}
+
+#[derive(Clone)]
+pub struct HeadHandle {
+    pub(crate) store: Arc<Store>,
+    inputs: mpsc::UnboundedSender<Input>,
+    batches: sync_mpsc::Sender<Batch>,
+    notify: Notify,
+    links_made: Arc<AtomicU64>,
+    roles: Arc<Mutex<HashMap<[u8; 32], Role>>>,
+    runtime: tokio::runtime::Handle,
+}
+
+impl HeadHandle {
+    pub(super) fn new(
+        ledger: Ledger,
+        owner: Owner,
+        inputs: mpsc::UnboundedSender<Input>,
+        batches: sync_mpsc::Sender<Batch>,
+        notify: Notify,
+    ) -> Result<Self, LedgerError> {
+        let store = Store {
+            open: Mutex::new(Some((ledger, owner))),
+            transactions: watch::Sender::new(0),
+            trouble: Mutex::default(),
+        };
+        let (links_made, roles, runtime) =
+            (Arc::default(), Arc::default(), tokio::runtime::Handle::current());
+        let handle = Self { store: Arc::new(store), inputs, batches, notify, links_made, roles, runtime };
+        handle.read_tokens()?;
+        Ok(handle)
+    }
+
+    /// For threads outside the runtime.
+    pub fn ask(&self, request: Request) -> Reply {
+        match request {
+            Request::Query(query) if !matches!(query, Query::Follow { .. }) => self.answer_now(&query),
+            request => self.runtime.block_on(self.request(request)),
+        }
+    }
+
+    pub(crate) async fn request(&self, request: Request) -> Reply {
+        match request {
+            Request::Command(command) => self.command(command).await,
+            Request::Query(query @ Query::Follow { .. }) => self.follow(query).await,
+            Request::Query(query) => self.answer(query).await,
+            Request::Store(store) => self.store(store).await,
+        }
+    }
+
+    async fn command(&self, command: Command) -> Reply {
+        if matches!(command, Command::Submit { .. }) {
+            self.check_room()?;
+        }
+        let (asker, reply) = oneshot::channel();
+        self.send(Input::Command(self.new_link(), command, asker));
+        reply.await.map_err(|_| stopped())?
+    }
+
+    fn check_room(&self) -> Result<(), Refusal> {
+        self.store.trouble.lock().clone().map_or(Ok(()), |cause| Err(Refusal::Unable(cause)))
+    }
+
+    fn answer_now(&self, query: &Query) -> Reply {
+        self.store.ledger().map_err(|_| stopped())?.answer(query)
+    }
+
+    async fn answer(&self, query: Query) -> Reply {
+        let handle = self.clone();
+        self.runtime.spawn_blocking(move || handle.answer_now(&query)).await.map_err(|_| stopped())?
+    }
+
+    async fn follow(&self, query: Query) -> Reply {
+        let deadline = tokio::time::Instant::now() + LONGEST_FOLLOW;
+        let mut transactions = self.store.transactions.subscribe();
+        loop {
+            let rested = tokio::time::Instant::now() + FOLLOW_PAUSE;
+            let answer = self.answer(query.clone()).await?;
+            let has_news =
+                matches!(&answer, Answer::Results(page) if page.is_last || !page.batches.is_empty());
+            if has_news
+                || rested > deadline
+                || tokio::time::timeout_at(deadline, transactions.changed()).await.is_err()
+            {
+                return Ok(answer);
+            }
+            tokio::time::sleep_until(rested).await;
+        }
+    }
+
+    async fn store(&self, store: client::Store) -> Reply {
+        self.check_room()?;
+        let is_about_tokens = !matches!(store, client::Store::Files { .. });
+        let writes = match store {
+            client::Store::Files { job, parts, files } => {
+                let parts = parts.into_iter().map(|BlobPart { blob, offset, bytes }| Write::BlobPart {
+                    blob,
+                    offset,
+                    bytes,
+                });
+                parts.chain([Write::SentFiles { job, files }]).collect()
+            }
+            client::Store::Token { name, role, digest } => vec![Write::Token { name, role, digest }],
+            client::Store::RevokeToken(name) => vec![Write::RevokeToken(name)],
+        };
+        self.write(writes).await?;
+        if is_about_tokens {
+            self.read_tokens().map_err(|error| Refusal::Unable(error.to_string()))?;
+        }
+        Ok(Answer::Done)
+    }
+
+    /// For what the core need not know of. Returns when this and all earlier writes are durable.
+    pub(crate) async fn write(&self, writes: Vec<Write>) -> Result<(), Refusal> {
+        let (done, durable) = oneshot::channel();
+        self.commit(Batch { writes, commit: None, done: Some(done) });
+        durable.await.map_err(|_| stopped())
+    }
+
+    fn read_tokens(&self) -> Result<(), LedgerError> {
+        *self.roles.lock() =
+            self.store.ledger()?.tokens()?.into_iter().map(|token| (token.digest, token.role)).collect();
+        Ok(())
+    }
+
+    pub(super) fn role_of(&self, token: &str) -> Option<Role> {
+        self.roles.lock().get(&oarsman_link::token_digest(token)).copied()
+    }
+
+    pub(super) fn load(&self, job: JobId) {
+        let handle = self.clone();
+        self.runtime.spawn_blocking(move || {
+            let record = handle.store.ledger().and_then(|ledger| ledger.job(job));
+            let record =
+                record.inspect_err(|error| handle.notify(Notice::Warning(format!("job {job}: {error}"))));
+            handle.event(Event::Loaded(job, record.ok().flatten().map(Box::new)));
+        });
+    }
+
+    /// Closes the ledger and gives up its folder, after the commit that is under way.
+    pub(crate) fn close(&self) {
+        self.store.open.lock().take();
+    }
+
+    pub(super) fn new_link(&self) -> LinkId {
+        LinkId(self.links_made.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub(super) fn event(&self, event: Event) {
+        self.send(Input::Event(event));
+    }
+
+    pub(super) fn send(&self, input: Input) {
+        drop(self.inputs.send(input));
+    }
+
+    pub(super) fn commit(&self, batch: Batch) {
+        drop(self.batches.send(batch));
+    }
+
+    pub(crate) fn notify(&self, notice: Notice) {
+        (self.notify)(notice);
+    }
+}
+
+fn stopped() -> Refusal {
+    Refusal::Unable("the head has stopped".into())
+}

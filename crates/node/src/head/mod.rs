@@ -1,0 +1,165 @@
+//! Drives the core's head. Its loop never waits for a disk: commits go to the committer's thread, inputs for
+//! leases are fetched on the courier's, and queries run beside both.
+
+mod committer;
+mod courier;
+mod handle;
+mod peers;
+
+use std::collections::HashMap;
+use std::sync::{Arc, mpsc as sync_mpsc};
+
+use oarsman_core::head::{Effect, Event, Head, LinkId, Mode, Recovered};
+use oarsman_exec::linux::now;
+use oarsman_ledger::{Contents, Ledger, LedgerError, Owner};
+use oarsman_link::Sender;
+use oarsman_model::client::{Command, Reply};
+use oarsman_model::worker::ToWorker;
+use oarsman_model::{Down, JobId, JobSpec, Progress};
+use tokio::sync::{mpsc, oneshot};
+
+use committer::Batch;
+pub(crate) use committer::{Committer, Gate, Replica};
+use courier::Errand;
+pub use handle::HeadHandle;
+pub(crate) use handle::Store;
+pub(crate) use peers::{accept, attend};
+
+/// What the person who started a head should hear of.
+#[derive(Debug)]
+pub enum Notice {
+    Info(String),
+    Warning(String),
+    WorkerLost(String),
+    JobEnded {
+        job: JobId,
+        spec: Arc<JobSpec>,
+        progress: Box<Progress>,
+    },
+    /// Commits fail for this cause and are being retried; `None` when they work again.
+    Stalled(Option<String>),
+    /// Nothing more will be committed.
+    Fatal(std::io::Error),
+    /// The local worker has ended, and none of its tasks is left. It was asked to unless `crashed`.
+    WorkerEnded {
+        crashed: bool,
+    },
+}
+
+/// Called from any thread.
+pub type Notify = Arc<dyn Fn(Notice) + Send + Sync>;
+
+enum Input {
+    Event(Event),
+    WorkerLink(LinkId, Sender<Down>),
+    Command(LinkId, Command, oneshot::Sender<Reply>),
+}
+
+pub(crate) struct Parts {
+    pub mode: Mode,
+    pub ledger: Ledger,
+    pub owner: Owner,
+    /// The id of the first job, should the ledger have none.
+    pub first_job: JobId,
+    pub gate: Box<dyn Gate>,
+    pub notify: Notify,
+}
+
+/// Must be called inside the runtime, on which the head then runs.
+pub(crate) fn start(
+    parts: Parts,
+    replica: impl FnOnce(&Arc<Store>) -> Option<Box<dyn Replica>>,
+) -> Result<HeadHandle, LedgerError> {
+    let Parts { mode, ledger, owner, first_job, gate, notify } = parts;
+    let Contents { next_job, jobs, parents, workers, disabled, requests, damaged } = ledger.recover()?;
+    for (job, cause) in damaged {
+        notify(Notice::Warning(format!("job {job} is damaged and set aside: {cause}")));
+    }
+    let recovered =
+        Recovered { next_job: next_job.unwrap_or(first_job), jobs, parents, workers, disabled, requests };
+    let (inputs, inbox) = mpsc::unbounded_channel();
+    let (batches, committer_inbox) = sync_mpsc::channel();
+    let (errands, courier_inbox) = sync_mpsc::channel();
+    let handle = HeadHandle::new(ledger, owner, inputs, batches, notify)?;
+    let replica = replica(&handle.store);
+    let (for_committer, for_courier) = (handle.clone(), handle.clone());
+    let thread = |name: &str| std::thread::Builder::new().name(name.into());
+    thread("committer").spawn(move || committer::run(&for_committer, &committer_inbox, gate, replica))?;
+    thread("courier").spawn(move || courier::run(&for_courier, &courier_inbox))?;
+    let core = Head::new(now(), mode, recovered);
+    tokio::spawn(
+        Driver { core, handle: handle.clone(), errands, workers: HashMap::new(), askers: HashMap::new() }
+            .run(inbox),
+    );
+    Ok(handle)
+}
+
+struct Driver {
+    core: Head,
+    handle: HeadHandle,
+    errands: sync_mpsc::Sender<(Sender<Down>, Errand)>,
+    workers: HashMap<LinkId, Sender<Down>>,
+    askers: HashMap<LinkId, oneshot::Sender<Reply>>,
+}
+
+impl Driver {
+    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Input>) {
+        loop {
+            while let Some(effect) = self.core.poll_effect() {
+                self.carry_out(effect);
+            }
+            let input = tokio::select! {
+                biased;
+                Some(input) = inbox.recv() => input,
+                () = crate::sleep_toward(self.core.next_wake()) => Input::Event(Event::Tick),
+            };
+            let event = match input {
+                Input::Event(event) => event,
+                Input::WorkerLink(link, sender) => {
+                    self.workers.insert(link, sender);
+                    continue;
+                }
+                Input::Command(link, command, asker) => {
+                    self.askers.insert(link, asker);
+                    Event::Client(link, command)
+                }
+            };
+            if let Event::Disconnected(link) = event {
+                self.close(link);
+            }
+            self.core.handle(now(), event);
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Commit(commit, writes) => {
+                self.handle.commit(Batch { writes, commit: Some(commit), done: None })
+            }
+            Effect::Load(job) => self.handle.load(job),
+            Effect::Send(link, echo @ ToWorker::Echo { .. }) => {
+                self.workers.get(&link).inspect(|sender| sender.send_urgent(&Down::Worker(echo)));
+            }
+            Effect::Send(link, message) => self.dispatch(link, Errand::Message(message)),
+            Effect::Lend { link, lease, spec, lengths } => {
+                self.dispatch(link, Errand::Lease { lease, spec, lengths })
+            }
+            Effect::Reply(link, reply) => drop(self.askers.remove(&link).map(|asker| asker.send(reply))),
+            Effect::Close(link) => self.close(link),
+            Effect::WorkerLost { name } => self.handle.notify(Notice::WorkerLost(name)),
+            Effect::JobEnded { job, spec, progress } => {
+                self.handle.notify(Notice::JobEnded { job, spec, progress })
+            }
+        }
+    }
+
+    fn dispatch(&self, link: LinkId, errand: Errand) {
+        if let Some(sender) = self.workers.get(&link) {
+            drop(self.errands.send((sender.clone(), errand)));
+        }
+    }
+
+    fn close(&mut self, link: LinkId) {
+        self.workers.remove(&link).inspect(Sender::close);
+    }
+}

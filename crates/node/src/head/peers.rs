@@ -1,0 +1,94 @@
+//! Serves one link: lets its peer do what its key or token allows, and nothing else.
+
+use std::io;
+use std::time::Duration;
+
+use oarsman_core::head::Event;
+use oarsman_exec::files::as_path;
+use oarsman_link::{Incoming, Link, Peer};
+use oarsman_model::client::{Command, Refusal, Reply, Request, Role};
+use oarsman_model::worker::FromWorker;
+use oarsman_model::{Down, Up};
+
+use super::{HeadHandle, Input, Notice};
+
+const UNKNOWN_TOKEN: &str = "this token is unknown or has been revoked";
+
+/// Takes what a listener accepted. A slow handshake delays nobody else.
+pub(crate) async fn accept(head: &HeadHandle, incoming: io::Result<Incoming>) {
+    let Ok(incoming) = incoming else {
+        // Out of descriptors, most likely; the caller waits in the backlog until one is free.
+        return tokio::time::sleep(Duration::from_millis(50)).await;
+    };
+    let head = head.clone();
+    tokio::spawn(async move {
+        let origin = incoming.origin();
+        let admit = async |peer: &Peer| match peer {
+            Peer::Client { token } if head.role_of(token).is_none() => Err(UNKNOWN_TOKEN.to_owned()),
+            _ => Ok(()),
+        };
+        match incoming.handshake(admit).await {
+            Ok((peer, link)) => attend(head, peer, link).await,
+            // A caller that tries several of our addresses hangs up on all but one.
+            Err(oarsman_link::LinkError::Closed) => {}
+            Err(error) => head.notify(Notice::Info(format!("refused {origin}: {error}"))),
+        }
+    });
+}
+
+pub(crate) async fn attend(head: HeadHandle, peer: Peer, link: Link) {
+    let (sender, mut receiver) = link.split::<Down, Up>();
+    let mut worker_link = None;
+    loop {
+        match receiver.recv().await {
+            Ok(Some(Up::Client(request))) => sender.send(&Down::Client(serve(&head, &peer, request).await)),
+            Ok(Some(Up::Worker(message))) if !matches!(peer, Peer::Client { .. }) => {
+                let link = *worker_link.get_or_insert_with(|| {
+                    let link = head.new_link();
+                    head.send(Input::WorkerLink(link, sender.clone()));
+                    link
+                });
+                if let FromWorker::Hello(hello) = &message {
+                    head.notify(Notice::Info(format!(
+                        "worker {} connected with {}",
+                        hello.name, hello.capacity
+                    )));
+                }
+                head.event(Event::Worker(link, message));
+            }
+            Ok(_) | Err(oarsman_link::LinkError::Closed) => break,
+            Err(error) => break head.notify(Notice::Info(format!("dropped a link: {error}"))),
+        }
+    }
+    sender.close();
+    worker_link.into_iter().for_each(|link| head.event(Event::Disconnected(link)));
+}
+
+async fn serve(head: &HeadHandle, peer: &Peer, mut request: Request) -> Reply {
+    // Looked up each time, so that revoking a token also ends its use on open links.
+    let role = match peer {
+        Peer::Owner => Role::Admin,
+        Peer::Client { token } => {
+            head.role_of(token).ok_or_else(|| Refusal::Invalid(UNKNOWN_TOKEN.into()))?
+        }
+        Peer::Worker if request.is_for_workers() => Role::Viewer,
+        Peer::Worker => {
+            return Err(Refusal::Invalid(
+                "the workers' key can only run tasks; a client needs a token".into(),
+            ));
+        }
+    };
+    if role < request.needs() {
+        return Err(Refusal::Invalid(format!(
+            "this needs the {} role, and the token has {role}",
+            request.needs()
+        )));
+    }
+    if let Request::Command(Command::Submit { jobs, .. }) = &mut request {
+        // Writing files as the head's user is more than a submitter may do.
+        for spec in jobs.iter_mut().map(|job| &mut job.spec).filter(|spec| spec.staging.head_delivers) {
+            spec.staging.head_delivers = role == Role::Admin && as_path(&spec.folder).is_dir();
+        }
+    }
+    head.request(request).await
+}

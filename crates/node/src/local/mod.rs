@@ -1,0 +1,140 @@
+//! `oarsman run`: a head with a ledger of its own, and one worker, for which this process is the guardian.
+
+mod output;
+mod spool;
+
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use oarsman_core::head::Mode;
+use oarsman_exec::files::about;
+use oarsman_ledger::{Ledger, Owner, StateDir};
+use oarsman_link::{Link, LocalListener, Peer};
+use oarsman_model::{JobId, JobRecord, JobSpec, Progress};
+use tokio::sync::oneshot;
+
+use crate::head::{self, HeadHandle, Notice, Notify, Parts};
+use crate::printer::Printer;
+use crate::worker::{Guardian, WorkerOptions, WorkerRemote, new_mark};
+use crate::{NodeError, own_folder};
+use output::{PassOn, Standing};
+
+/// A run's folder and ledger, owned by this process, before anything runs.
+pub struct RunLedger {
+    pub job: JobId,
+    folder: PathBuf,
+    mark: String,
+    ledger: Ledger,
+    owner: Owner,
+}
+
+impl RunLedger {
+    pub fn create(state: &StateDir, origin: &[u8]) -> Result<Self, NodeError> {
+        let job = state.new_run().map_err(about(state.root()))?;
+        let created = Self::own(state, job, false, Ledger::create).and_then(|run| {
+            state.publish_run(job, origin).map_err(about(&run.folder))?;
+            Ok(run)
+        });
+        created.inspect_err(|_| drop(std::fs::remove_dir_all(state.folder_of(job))))
+    }
+
+    /// Returns once no task of an earlier run of this job is left.
+    pub fn reopen(state: &StateDir, job: JobId, take_over: bool) -> Result<(Self, JobRecord), NodeError> {
+        let run = Self::own(state, job, take_over, Ledger::open)?;
+        let record = run.ledger.job(job).map_err(NodeError::in_ledger(&StateDir::ledger_in(&run.folder)))?;
+        Ok((
+            run,
+            record.ok_or_else(|| {
+                NodeError::Invalid(format!("job {job} was ended before it could store anything"))
+            })?,
+        ))
+    }
+
+    fn own(
+        state: &StateDir,
+        job: JobId,
+        take_over: bool,
+        open: impl FnOnce(&std::path::Path) -> Result<Ledger, oarsman_ledger::LedgerError>,
+    ) -> Result<Self, NodeError> {
+        let (folder, mark) = (state.folder_of(job), new_mark());
+        let owner = own_folder(&folder, &mark, take_over)?;
+        let path = StateDir::ledger_in(&folder);
+        Ok(Self { ledger: open(&path).map_err(NodeError::in_ledger(&path))?, job, folder, mark, owner })
+    }
+}
+
+pub struct RunOptions {
+    pub spec: Arc<JobSpec>,
+    /// As it will be once the job is reopened.
+    pub progress: Progress,
+    pub worker: WorkerOptions,
+    pub printer: Printer,
+    pub notify: Notify,
+}
+
+pub struct LocalRun {
+    pub head: HeadHandle,
+    pub worker: WorkerRemote,
+    stop: oneshot::Sender<()>,
+    thread: std::thread::JoinHandle<()>,
+}
+
+impl LocalRun {
+    /// The worker runs until it is ordered to leave, which is told as [`Notice::WorkerEnded`].
+    pub fn start(run: RunLedger, options: RunOptions) -> Result<Self, NodeError> {
+        let RunLedger { job, folder, mark, ledger, owner } = run;
+        let RunOptions { spec, progress, worker, printer, notify } = options;
+        let runtime = crate::runtime()?;
+        let context = runtime.enter();
+        let (head_end, worker_end) = UnixStream::pair()?;
+        let (mut guardian, worker) = Guardian::spawn(worker, &mark, Some(worker_end))?;
+
+        let path = StateDir::ledger_in(&folder);
+        let standing =
+            Standing { lengths: progress.lengths, total: progress.total, to_run: progress.unfinished };
+        let gate = Box::new(
+            PassOn::new(job, spec, standing, &ledger, printer).map_err(NodeError::in_ledger(&path))?,
+        );
+        let parts = Parts { mode: Mode::Local, ledger, owner, first_job: job, gate, notify };
+        let head = head::start(parts, |_| None).map_err(NodeError::in_ledger(&path))?;
+        let attending = tokio::spawn(head::attend(head.clone(), Peer::Owner, Link::pair(head_end)?));
+        let for_guardian = head.clone();
+        tokio::spawn(async move {
+            let crashed = !guardian.watch().await;
+            // All that the worker said is read before anyone is told that it has ended.
+            drop(attending.await);
+            for_guardian.notify(Notice::WorkerEnded { crashed });
+        });
+        // Without it the run still works, and others can look once it has ended.
+        let listener = LocalListener::bind(&folder).inspect_err(|error| {
+            head.notify(Notice::Warning(format!("`status` cannot reach this run: {error}")))
+        });
+        drop(context);
+
+        let (stop, stopped) = oneshot::channel();
+        let for_listener = head.clone();
+        let serve = async move {
+            let accept = async {
+                while let Ok(listener) = &listener {
+                    head::accept(&for_listener, listener.accept().await).await;
+                }
+                std::future::pending().await
+            };
+            tokio::select! { () = accept => {}, _ = stopped => {} }
+        };
+        let thread = std::thread::Builder::new().name("head".into()).spawn(move || {
+            runtime.block_on(serve);
+            runtime.shutdown_timeout(Duration::ZERO);
+        })?;
+        Ok(Self { head, worker, stop, thread })
+    }
+
+    /// Call it after [`Notice::WorkerEnded`]. What is not yet committed runs again on `resume`.
+    pub fn close(self) {
+        drop(self.stop);
+        drop(self.thread.join());
+        self.head.close();
+    }
+}

@@ -1,0 +1,100 @@
+//! What makes a restarted or restored head the same one: its keys, its port and its owner's token. All are in the ledger.
+
+use std::io;
+use std::path::Path;
+
+use oarsman_exec::files::about;
+use oarsman_ledger::{Ledger, LedgerError, StateDir};
+use oarsman_link::{HeadKeys, TlsListener, new_token, token_digest};
+use oarsman_model::client::Role;
+use oarsman_model::{Write, calendar_millis};
+
+use super::ServeOptions;
+use crate::NodeError;
+
+const KEYS: &str = "keys";
+const PORT: &str = "port";
+const OWNER_TOKEN: &str = "owner's token";
+/// Tells a backup of this ledger from one of another.
+pub(super) const LEDGER_ID: &str = "ledger id";
+
+pub(super) struct Identity {
+    keys: HeadKeys,
+    owner_token: String,
+    addresses: Vec<String>,
+}
+
+impl Identity {
+    pub async fn establish(
+        ledger: &mut Ledger,
+        path: &Path,
+        options: &ServeOptions,
+    ) -> Result<(Self, TlsListener), NodeError> {
+        let in_ledger = NodeError::in_ledger(path);
+        let mut writes = Vec::new();
+        let (keys, owner_token) = secrets(ledger, &mut writes).map_err(&in_ledger)?;
+        let last_port: Option<u16> = ledger.setting(PORT).map_err(&in_ledger)?;
+        let as_before =
+            options.listen.strip_suffix(":0").zip(last_port).map(|(host, port)| format!("{host}:{port}"));
+        let listener = match TlsListener::bind(as_before.as_ref().unwrap_or(&options.listen), &keys).await {
+            Err(_) if as_before.is_some() => TlsListener::bind(&options.listen, &keys).await,
+            bound => bound,
+        };
+        let listener = listener.map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidInput => {
+                NodeError::Invalid(format!("--listen {} is not HOST:PORT", options.listen))
+            }
+            _ => io::Error::other(format!("cannot listen on {}: {error}", options.listen)).into(),
+        })?;
+        let port = listener.local_addr().port();
+        writes.extend((last_port != Some(port)).then(|| Ledger::write_setting(PORT, &port)));
+        ledger.commit(&writes, calendar_millis()).map_err(&in_ledger)?;
+        let with_port = |address: &String| match address.rsplit_once(':') {
+            Some((_, last)) if last.parse::<u16>().is_ok() => address.clone(),
+            _ => format!("{address}:{port}"),
+        };
+        let addresses = if options.advertise.is_empty() {
+            listener.addresses()
+        } else {
+            options.advertise.iter().map(with_port).collect()
+        };
+        Ok((Self { keys, owner_token, addresses }, listener))
+    }
+
+    /// `join.toml` comes last: whoever waits for it then finds all else ready.
+    pub fn publish(self, state: &StateDir) -> io::Result<()> {
+        let client = self.keys.client_credentials(self.addresses.clone(), self.owner_token);
+        let files = [
+            (client, state.client_file()),
+            (self.keys.worker_credentials(self.addresses), state.join_file()),
+        ];
+        files.into_iter().try_for_each(|(credentials, path)| {
+            // On a full disk the head must still start, and the file of its last start is usually right.
+            let is_current = || {
+                oarsman_link::Credentials::load(&path).is_ok_and(|old| old.addresses == credentials.addresses)
+            };
+            credentials
+                .save(&path)
+                .or_else(|error| if is_current() { Ok(()) } else { Err(about(&path)(error)) })
+        })
+    }
+}
+
+/// Makes what the ledger lacks. An owner's token that was revoked is replaced.
+fn secrets(ledger: &Ledger, writes: &mut Vec<Write>) -> Result<(HeadKeys, String), LedgerError> {
+    let keys = ledger.setting(KEYS)?.unwrap_or_else(|| {
+        let keys = HeadKeys::generate();
+        writes
+            .extend([Ledger::write_setting(KEYS, &keys), Ledger::write_setting(LEDGER_ID, &crate::random())]);
+        keys
+    });
+    let tokens = ledger.tokens()?;
+    let is_valid = |token: &String| tokens.iter().any(|known| known.digest == token_digest(token));
+    let owner_token = ledger.setting(OWNER_TOKEN)?.filter(is_valid).unwrap_or_else(|| {
+        let token = new_token();
+        writes.push(Write::Token { name: "owner".into(), role: Role::Admin, digest: token_digest(&token) });
+        writes.push(Ledger::write_setting(OWNER_TOKEN, &token));
+        token
+    });
+    Ok((keys, owner_token))
+}

@@ -1,0 +1,74 @@
+//! Gets sent files from the head over links of their own, so that no transfer holds up a heartbeat.
+
+use std::io;
+use std::time::Duration;
+
+use oarsman_exec::{Control, FileSource};
+use oarsman_model::client::{Answer, Query, Request, SentFile};
+use oarsman_model::{BlobId, JobId, Up};
+use parking_lot::Mutex;
+
+use super::Cluster;
+use crate::Connection;
+
+const PAUSE: Duration = Duration::from_millis(250);
+const IDLE_LINKS: usize = 4;
+
+pub(super) struct Downloads {
+    cluster: Cluster,
+    runtime: tokio::runtime::Handle,
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl Downloads {
+    pub fn new(cluster: Cluster) -> Self {
+        Self { cluster, runtime: tokio::runtime::Handle::current(), idle: Mutex::default() }
+    }
+
+    fn ask(&self, query: Query, control: &Control) -> io::Result<Answer> {
+        let request = Up::Client(Request::Query(query));
+        let answered = async {
+            loop {
+                let idle = self.idle.lock().pop();
+                let connection = match idle {
+                    Some(connection) => Some(connection),
+                    None => self.cluster.dial().await.ok().map(Connection::new),
+                };
+                if let Some(mut connection) = connection
+                    && let Ok(reply) = connection.ask(&request).await
+                {
+                    let mut idle = self.idle.lock();
+                    idle.push(connection);
+                    idle.truncate(IDLE_LINKS);
+                    return reply.map_err(io::Error::other);
+                }
+                tokio::time::sleep(PAUSE).await;
+            }
+        };
+        let stopped = async {
+            while !control.is_stopped() {
+                tokio::time::sleep(PAUSE).await;
+            }
+            Err(io::ErrorKind::Interrupted.into())
+        };
+        self.runtime.block_on(async {
+            tokio::select! { biased; error = stopped => error, answer = answered => answer }
+        })
+    }
+}
+
+impl FileSource for Downloads {
+    fn files(&self, job: JobId, path: &[u8], control: &Control) -> io::Result<Vec<SentFile>> {
+        match self.ask(Query::SentFiles { job, path: path.into() }, control)? {
+            Answer::SentFiles(files) => Ok(files),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+
+    fn part(&self, blob: BlobId, offset: u64, control: &Control) -> io::Result<Vec<u8>> {
+        match self.ask(Query::BlobPart { blob, offset }, control)? {
+            Answer::Bytes(bytes) => Ok(bytes),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Starts the spawner, pauses its tasks if it freezes, and ends them when it is gone.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use oarsman_exec::linux::{self, MARK_VARIABLE};
+use oarsman_link::{Link, Receiver, Sender};
+use oarsman_model::{Moment, WorkerId};
+use parking_lot::{Condvar, Mutex};
+
+use super::{Order, SPAWNER_ARGUMENT, ToGuardian, ToSpawner, WorkerOptions};
+
+/// A spawner that is awake has paused its tasks by then. Well within the head's margin.
+const FROZEN_AFTER: Duration = Duration::from_millis(300);
+/// The deadline is on a clock that runs during suspend, and timers are not.
+const CLOCK_CHECK: Duration = Duration::from_millis(200);
+
+pub(crate) struct Guardian {
+    pub worker: WorkerId,
+    spawner: Child,
+    remote: WorkerRemote,
+    receiver: Receiver<ToGuardian>,
+    pub exit_code: Option<i32>,
+}
+
+/// Passes orders on to the spawner, from any thread.
+#[derive(Clone)]
+pub struct WorkerRemote {
+    sender: Sender<ToSpawner>,
+    suspensions: Arc<(Mutex<u64>, Condvar)>,
+}
+
+impl WorkerRemote {
+    pub fn order(&self, order: Order) {
+        self.sender.send(&ToSpawner::Order(order));
+    }
+
+    /// Returns when the tasks are paused, so that this process may stop too.
+    pub fn suspend(&self) {
+        let (count, changed) = &*self.suspensions;
+        let mut count = count.lock();
+        let before = *count;
+        self.order(Order::Suspend);
+        changed.wait_while_for(&mut count, |count| *count == before, Duration::from_secs(2));
+    }
+}
+
+impl Guardian {
+    /// Must be called inside the runtime. A local worker gets its link to the head as `head`.
+    pub fn spawn(
+        options: WorkerOptions,
+        mark: &str,
+        head: Option<UnixStream>,
+    ) -> io::Result<(Self, WorkerRemote)> {
+        linux::adopt_orphans()?;
+        let (ours, theirs) = UnixStream::pair()?;
+        let spawner = Command::new(linux::own_program())
+            .arg0("oarsman")
+            .arg(SPAWNER_ARGUMENT)
+            .env(MARK_VARIABLE, mark)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(head.map_or_else(Stdio::null, |head| OwnedFd::from(head).into()))
+            .spawn()
+            .map_err(|error| io::Error::other(format!("cannot start the worker's process: {error}")))?;
+        let (sender, receiver) = Link::pair(ours)?.split();
+        let worker = WorkerId(crate::random());
+        sender.send(&ToSpawner::Start { worker, mark: mark.into(), options: Box::new(options) });
+        let remote = WorkerRemote { sender, suspensions: Arc::default() };
+        Ok((Self { worker, spawner, remote: remote.clone(), receiver, exit_code: None }, remote))
+    }
+
+    /// Returns when neither the spawner nor any task is left, with whether the spawner ended in good order.
+    pub async fn watch(&mut self) -> bool {
+        let mut deadline = Moment::NEVER;
+        loop {
+            let patience = if deadline == Moment::NEVER { Duration::MAX } else { CLOCK_CHECK };
+            match tokio::time::timeout(patience, self.receiver.recv()).await {
+                Ok(Ok(Some(ToGuardian::Deadline(later)))) => deadline = later,
+                Ok(Ok(Some(ToGuardian::Suspended))) => {
+                    *self.remote.suspensions.0.lock() += 1;
+                    self.remote.suspensions.1.notify_all();
+                }
+                Ok(_) => break,
+                Err(_) if linux::now() < deadline + FROZEN_AFTER => {}
+                Err(_) => {
+                    linux::pause_descendants(self.spawner.id().cast_signed());
+                    self.remote.sender.send(&ToSpawner::Paused);
+                    deadline = Moment::NEVER;
+                }
+            }
+        }
+        self.exit_code = self.spawner.wait().ok().and_then(|status| status.code());
+        linux::end_descendants();
+        self.exit_code == Some(0)
+    }
+}

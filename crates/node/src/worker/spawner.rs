@@ -1,0 +1,225 @@
+//! The spawner's main thread: its links to guardian and head, its timers, and signals to tasks.
+
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use oarsman_core::worker::{Config, Event, Leave, Signal, Worker};
+use oarsman_exec::linux::{self, ProcessTable};
+use oarsman_exec::{Host, Scratch};
+use oarsman_link::{Link, LinkError, Receiver, Sender};
+use oarsman_model::{Down, Up};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
+use tokio::time::MissedTickBehavior;
+
+use super::downloads::Downloads;
+use super::slots::{Chore, Slots};
+use super::{Cluster, Order, REFUSED, SPAWNER_ARGUMENT, ToGuardian, ToSpawner, WorkerOptions};
+
+const REDIAL: Duration = Duration::from_millis(250);
+/// How long the last words may take to reach the head.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// Call it first in `main`: a worker starts this same program again as its spawner, and then this never returns.
+pub fn become_spawner_if_asked() {
+    if std::env::args_os().nth(1).is_none_or(|argument| argument != SPAWNER_ARGUMENT) {
+        return;
+    }
+    let outcome = prepare().and_then(|()| crate::runtime()).and_then(|runtime| {
+        let outcome = runtime.block_on(run());
+        runtime.shutdown_background();
+        outcome
+    });
+    linux::end_descendants();
+    std::process::exit(outcome.unwrap_or_else(|error| {
+        say(&format!("the worker cannot go on: {error}"));
+        1
+    }));
+}
+
+fn prepare() -> io::Result<()> {
+    linux::leave_session()?;
+    linux::adopt_orphans()?;
+    linux::raise_open_files_limit();
+    linux::name_process(c"oarsman")
+}
+
+fn say(message: &str) {
+    drop(writeln!(io::stderr(), "oarsman: {message}"));
+}
+
+fn inherited_link(stream: impl AsFd) -> io::Result<Link> {
+    Link::pair(UnixStream::from(stream.as_fd().try_clone_to_owned()?))
+}
+
+/// Returns the exit status.
+async fn run() -> io::Result<i32> {
+    let (guardian, mut orders) = inherited_link(io::stdin())?.split::<ToGuardian, ToSpawner>();
+    let Ok(Some(ToSpawner::Start { worker: id, mark, options })) = orders.recv().await else { return Ok(1) };
+    let WorkerOptions {
+        name,
+        capacity,
+        gpu_variable,
+        gpus,
+        default_threads,
+        idle_timeout,
+        time_limit,
+        cluster,
+    } = *options;
+    let scratch_folder = cluster.as_ref().map(|cluster| cluster.scratch_folder(&mark));
+    let scratch = cluster
+        .clone()
+        .zip(scratch_folder.clone())
+        .map(|(cluster, it)| Scratch::new(it, Box::new(Downloads::new(cluster))));
+    let host = Host::new(name.clone(), gpu_variable, gpus, default_threads, scratch)?;
+    let config = Config { id, name, capacity, idle_timeout, time_limit, is_local: cluster.is_none() };
+    let slots = Slots::new(Worker::new(linux::now(), config), host, mark);
+
+    // A batch system signals every process of its job, so this one hears of it too.
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, slots) = (signal(kind)?, slots.clone());
+        tokio::spawn(async move { signals.recv().await.map(|()| slots.handle(Event::Leave(Leave::Stop))) });
+    }
+    let redial = Arc::new(Notify::new());
+    let mut uplink = match cluster.clone() {
+        Some(cluster) => tokio::spawn(stay_connected(slots.clone(), cluster, redial.clone())),
+        None => {
+            let (slots, link) = (slots.clone(), inherited_link(io::stdout())?);
+            tokio::spawn(async move {
+                listen(&slots, link).await;
+                slots.handle(Event::Leave(Leave::Crash));
+                Ok(())
+            })
+        }
+    };
+    let mut seconds = tokio::time::interval_at(
+        tokio::time::Instant::now() + Duration::from_secs(1),
+        Duration::from_secs(1),
+    );
+    seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (mut status, mut has_guardian, mut has_uplink) = (0, true, true);
+    loop {
+        let (chores, wake) = slots.take_chores();
+        if do_chores(chores, &guardian, &redial) {
+            break;
+        }
+        linux::reap_orphans();
+        tokio::select! {
+            () = slots.needs_main.notified() => {}
+            () = crate::sleep_toward(wake) => slots.handle(Event::Tick),
+            _ = seconds.tick() => {
+                slots.host.memory_kills.are_recent();
+                slots.handle(Event::Vitals(linux::vitals()));
+            }
+            ended = &mut uplink, if has_uplink => {
+                has_uplink = false;
+                if let Ok(Err(refusal)) = ended {
+                    say(&refusal.to_string());
+                    status = REFUSED;
+                    slots.handle(Event::Leave(Leave::Kill));
+                }
+            }
+            order = orders.recv(), if has_guardian => {
+                has_guardian = matches!(order, Ok(Some(_)));
+                let is_suspension = matches!(order, Ok(Some(ToSpawner::Order(Order::Suspend))));
+                slots.handle(event_for(order.ok().flatten()));
+                if is_suspension {
+                    if do_chores(slots.take_chores().0, &guardian, &redial) {
+                        break;
+                    }
+                    guardian.send(&ToGuardian::Suspended);
+                }
+            }
+        }
+    }
+    linux::end_descendants();
+    if let Some(sender) = slots.set_uplink(None) {
+        drop(tokio::time::timeout(FAREWELL, sender.flushed()).await);
+        // Closing a socket that has unread data resets it, which could take the goodbye with it.
+        if cluster.is_some() && has_uplink {
+            drop(tokio::time::timeout(FAREWELL, redial.notified()).await);
+        }
+    }
+    scratch_folder.into_iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)));
+    Ok(status)
+}
+
+fn event_for(message: Option<ToSpawner>) -> Event {
+    match message {
+        Some(ToSpawner::Order(Order::Drain)) => Event::Leave(Leave::Drain),
+        Some(ToSpawner::Order(Order::Stop)) => Event::Leave(Leave::Stop),
+        Some(ToSpawner::Order(Order::Kill)) => Event::Leave(Leave::Kill),
+        Some(ToSpawner::Order(Order::Suspend)) => Event::Suspended(true),
+        Some(ToSpawner::Order(Order::Continue)) => Event::Suspended(false),
+        Some(ToSpawner::Paused) => Event::PausedByGuardian,
+        Some(ToSpawner::Start { .. }) | None => Event::Leave(Leave::Crash),
+    }
+}
+
+/// Returns whether it is time to exit.
+fn do_chores(chores: Vec<Chore>, guardian: &Sender<ToGuardian>, redial: &Notify) -> bool {
+    let mut table = None;
+    let mut pausing = Vec::new();
+    let mut must_exit = false;
+    for chore in chores {
+        match chore {
+            Chore::Signal(control, signal) => {
+                let table = table.get_or_insert_with(ProcessTable::fresh);
+                pausing.retain(|other| !Arc::ptr_eq(other, &control));
+                match signal {
+                    Signal::Stop => control.stop(table),
+                    Signal::Kill => control.kill(table),
+                    Signal::Resume => control.resume(table),
+                    Signal::Pause => {
+                        control.pause(table);
+                        pausing.push(control);
+                    }
+                }
+            }
+            Chore::Deadline(deadline) => guardian.send(&ToGuardian::Deadline(deadline)),
+            Chore::Reconnect => redial.notify_waiters(),
+            Chore::Discard(site) => drop(tokio::task::spawn_blocking(|| drop(site))),
+            Chore::Exit => must_exit = true,
+        }
+    }
+    // A process that was forking while it was stopped shows only in a later reading.
+    while !pausing.is_empty() {
+        let table = ProcessTable::fresh();
+        pausing.retain(|control| control.pause(&table));
+    }
+    must_exit
+}
+
+/// Ends only when the head refuses this worker. `redial` is also notified whenever a link ends.
+async fn stay_connected(slots: Arc<Slots>, cluster: Cluster, redial: Arc<Notify>) -> Result<(), LinkError> {
+    let mut has_complained = false;
+    loop {
+        match cluster.dial().await {
+            Ok(link) => {
+                say(&format!("worker {} is connected", slots.host.name));
+                has_complained = false;
+                tokio::select! { () = listen(&slots, link) => {}, () = redial.notified() => {} }
+                slots.set_uplink(None).inspect(Sender::close);
+                redial.notify_waiters();
+            }
+            Err(error) if error.is_refusal() => return Err(error),
+            Err(error) if !std::mem::replace(&mut has_complained, true) => {
+                say(&format!("{error}; trying again"))
+            }
+            Err(_) => {}
+        }
+        // Spread out, so that a restarted head does not get all its workers in one instant.
+        tokio::time::sleep(REDIAL / 2 + REDIAL.mul_f32(f32::from(crate::random() as u8) / 256.0)).await;
+    }
+}
+
+async fn listen(slots: &Arc<Slots>, link: Link) {
+    let (sender, mut receiver): (Sender<Up>, Receiver<Down>) = link.split();
+    slots.set_uplink(Some(sender));
+    while let Ok(Some(Down::Worker(message))) = receiver.recv().await {
+        slots.handle(Event::Message(message));
+    }
+}
