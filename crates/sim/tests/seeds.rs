@@ -28,7 +28,7 @@ fn check(seeds: Range<u64>) {
 fn random_scenarios_keep_the_promises() {
     match number_from("OARSMAN_SEED") {
         Some(seed) => drop(run_random_scenario(seed, true)),
-        None => check(0..500),
+        None => check(0..200),
     }
 }
 

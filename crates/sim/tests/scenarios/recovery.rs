@@ -1,7 +1,8 @@
 //! Heads and workers that die, freeze or fall silent.
 
 use oarsman_model::Repeats;
-use oarsman_sim::{Cluster, Fault, HostId, Machine, millis, secs, tasks};
+use oarsman_model::client::Steering;
+use oarsman_sim::{Cluster, Direction, Fault, HostId, Machine, Settings, millis, secs, tasks};
 
 use crate::support::*;
 
@@ -75,6 +76,47 @@ fn a_late_result_counts_unless_the_task_was_lent_again() {
         cluster.run_for(secs(60));
         assert_eq!((cluster.lost_workers().len(), cluster.attempts(job)), (1, vec![attempts]));
         assert_eq!((cluster.progress(job).succeeded(), cluster.progress(job).spent.attempts), (1, 1));
+    }
+}
+
+#[test]
+fn a_late_echo_does_not_stretch_the_lease() {
+    // Only a heartbeat that falls between the two cuts is echoed late.
+    for tenths in 0..10 {
+        let mut cluster = Cluster::with_workers(2);
+        let job = cluster.submit(tasks(1).lasting(secs(25)));
+        cluster.run_for(secs(2) + millis(100) * tenths);
+        let host = hosts(&cluster, job)[0];
+        cluster.inject(Fault::Cut(host, Direction::Down, millis(2800)));
+        cluster.run_for(millis(150));
+        cluster.inject(Fault::Cut(host, Direction::Up, secs(60)));
+        cluster.run_until_idle();
+        assert_eq!(hosts(&cluster, job), [host, 1 - host]);
+    }
+}
+
+#[test]
+fn a_hello_that_lingered_on_an_old_link_takes_back_no_task() {
+    // The seed decides whether the old hello arrives, and when.
+    for seed in 0..20 {
+        let mut cluster =
+            Cluster::new(Settings { seed, latency: millis(50)..=millis(50), ..Settings::default() });
+        let [host, _] = [2, 2].map(|cpus| cluster.add_worker(Machine::with_cpus(cpus)));
+        cluster.run_for(secs(1));
+        cluster.inject(Fault::ResetLink(host));
+        // The worker has dialled again, and its hello is on the way.
+        cluster.run_for(millis(325));
+        cluster.inject(Fault::Cut(host, Direction::Up, millis(4100)));
+        cluster.run_for(millis(4050));
+        // The worker has given that link up, so what is still in it now lingers.
+        cluster.inject(Fault::Cut(host, Direction::Up, millis(450)));
+        cluster.run_for(secs(1));
+        let job = cluster.submit(tasks(2).lasting(secs(20)));
+        cluster.run_for(millis(100));
+        // Otherwise a task that was taken back would return to the same worker, unnoticed.
+        cluster.steer(host, Steering::Disable);
+        cluster.run_until_idle();
+        assert_eq!(cluster.attempts(job), [1, 1]);
     }
 }
 
