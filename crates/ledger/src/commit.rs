@@ -41,7 +41,7 @@ impl Ledger {
     fn store(&self, write: &Write, at: u64) -> Result<()> {
         match write {
             Write::Job { job, spec } => self.execute(
-                "INSERT INTO jobs VALUES (?, 0, ?, ?, ?)",
+                "INSERT INTO jobs VALUES (?, 0, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET spec = excluded.spec",
                 params![job_key(*job), at, spec.origin, encode(spec)],
             ),
             Write::Page { job, first_row, page } => self.execute(

@@ -105,6 +105,22 @@ impl StateDir {
         Ok(runs)
     }
 
+    /// In milliseconds since 1970.
+    pub fn run_started_at(&self, job: JobId) -> u64 {
+        let made = fs::symlink_metadata(self.folder_of(job).join("origin")).and_then(|it| it.modified());
+        made.ok().and_then(|it| it.duration_since(std::time::UNIX_EPOCH).ok()).unwrap_or_default().as_millis()
+            as u64
+    }
+
+    /// The run vanishes in one step, so that nobody finds a part of it.
+    pub fn remove_run(&self, job: JobId, owner: crate::Owner) -> io::Result<()> {
+        let discarded = self.folder_of(job).with_extension("removed");
+        fs::rename(self.folder_of(job), &discarded)?;
+        // A network file system keeps a folder for as long as a file in it is open.
+        drop(owner);
+        fs::remove_dir_all(discarded)
+    }
+
     pub fn run_has_origin(&self, job: JobId, origin: &[u8]) -> bool {
         fs::read_link(self.folder_of(job).join("origin")).is_ok_and(|it| it.as_os_str().as_bytes() == origin)
     }

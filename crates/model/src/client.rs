@@ -263,6 +263,24 @@ impl FromStr for Role {
     }
 }
 
+impl From<Command> for Request {
+    fn from(command: Command) -> Self {
+        Self::Command(command)
+    }
+}
+
+impl From<Query> for Request {
+    fn from(query: Query) -> Self {
+        Self::Query(query)
+    }
+}
+
+impl From<Store> for Request {
+    fn from(store: Store) -> Self {
+        Self::Store(store)
+    }
+}
+
 impl Request {
     /// The least role that may ask this.
     pub fn needs(&self) -> Role {

@@ -113,6 +113,9 @@ impl Rows {
     /// Linux refuses a longer command line under the default stack limit.
     pub const MAX_ROW_BYTES: usize = 2 << 20;
 
+    /// In one page or message.
+    pub const MAX_ROWS: u32 = 4096;
+
     pub fn new(width: usize) -> Self {
         Self { width: width as u32, ..Self::default() }
     }
@@ -154,7 +157,12 @@ impl Rows {
 
     /// Whether these rows are enough for one page or message.
     pub fn is_full(&self) -> bool {
-        self.len >= 4096 || self.bytes.len() + 4 * self.ends.len() >= 256 * 1024
+        self.len >= Self::MAX_ROWS || self.weight() >= 256 * 1024
+    }
+
+    /// Roughly the bytes that these take.
+    pub fn weight(&self) -> usize {
+        self.bytes.len() + 4 * self.ends.len()
     }
 
     /// Rows that came from another process are checked before they are indexed.

@@ -7,6 +7,7 @@ use crate::{BlobId, Change, Chunk, JobId, JobSpec, Page, Progress, RequestId, Sp
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
+    /// For a job that is stored already, this replaces its spec.
     Job {
         job: JobId,
         spec: Arc<JobSpec>,

@@ -47,7 +47,10 @@ impl Slot {
                     return Ok(Ok(leader));
                 }
                 Err(SpawnError::Folder(error)) => {
-                    return Err(io::Error::other(format!("cannot enter {}", about(&work.site.folder)(error))));
+                    return Err(io::Error::other(format!(
+                        "cannot enter {}",
+                        about(&work.site.folder)(error)
+                    )));
                 }
                 Err(SpawnError::Program(error)) => error,
             };

@@ -31,6 +31,7 @@ use serde::{Deserialize, Serialize};
 
 pub use error::TemplateError;
 pub use quote::quote;
+pub use scan::names_in_braces;
 pub use text::PathTemplate;
 
 use placeholder::{Value, literal};
@@ -158,6 +159,11 @@ impl Template {
             }
             Kind::Lines => vec![self.shell()],
         }
+    }
+
+    /// Whether each input is itself run as code.
+    pub fn takes_shell_lines(&self) -> bool {
+        self.kind == Kind::Lines
     }
 
     /// The command as the user wrote it.

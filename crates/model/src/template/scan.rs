@@ -41,6 +41,18 @@ fn scan_form(text: &[u8], options: &Options, tokens: &mut Vec<Token>) -> Result<
     Ok(Some(form.len()))
 }
 
+/// The words that could name a table's columns, before the table has been read.
+pub fn names_in_braces(text: &[u8]) -> Vec<String> {
+    let starts = (0..text.len()).filter(|&at| at == 0 || !b"${".contains(&text[at - 1]));
+    let names = starts
+        .filter_map(|at| braced(&text[at..]))
+        .map(|form| String::from_utf8_lossy(&form[1..form.len() - 1]));
+    names
+        .map(|name| name.trim_end_matches(['/', '.']).to_owned())
+        .filter(|name| !matches!(&**name, "" | "#" | "%"))
+        .collect()
+}
+
 /// The `{...}` that `text` starts with, if it has no braces inside.
 fn braced(text: &[u8]) -> Option<&[u8]> {
     let end = 1 + text.strip_prefix(b"{")?.iter().position(|byte| b"{}".contains(byte))?;

@@ -56,7 +56,12 @@ impl PathTemplate {
         self.0.render(context)
     }
 
-    /// Without placeholders, every task gets the same path.
+    /// The path that every task gets, if there are no placeholders.
+    pub fn fixed_path(&self) -> Option<Vec<u8>> {
+        (!self.has_placeholders())
+            .then(|| self.render(&Context { values: &[], number: 1, slot: 1, file_exists: &|_| false }))
+    }
+
     pub fn has_placeholders(&self) -> bool {
         self.0.0.iter().any(|piece| !matches!(piece, Piece::Bytes(_)))
     }

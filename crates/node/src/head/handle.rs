@@ -79,6 +79,13 @@ impl HeadHandle {
         }
     }
 
+    /// Returns when all that the head has heard so far is durable. For threads outside the runtime.
+    pub fn settle(&self) -> Result<(), Refusal> {
+        // The first shows that the core has handled what came before, and the second waits for the disk.
+        self.ask(Command::Workers.into())?;
+        self.runtime.block_on(self.write(Vec::new()))
+    }
+
     pub(crate) async fn request(&self, request: Request) -> Reply {
         match request {
             Request::Command(command) => self.command(command).await,

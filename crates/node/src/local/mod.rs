@@ -12,7 +12,8 @@ use oarsman_core::head::Mode;
 use oarsman_exec::files::about;
 use oarsman_ledger::{Ledger, Owner, StateDir};
 use oarsman_link::{Link, LocalListener, Peer};
-use oarsman_model::{JobId, JobRecord, JobSpec, Progress};
+use oarsman_model::client::Refusal;
+use oarsman_model::{JobId, JobRecord, JobSpec, Progress, Write, calendar_millis};
 use tokio::sync::oneshot;
 
 use crate::head::{self, HeadHandle, Notice, Notify, Parts};
@@ -42,6 +43,9 @@ impl RunLedger {
 
     /// Returns once no task of an earlier run of this job is left.
     pub fn reopen(state: &StateDir, job: JobId, take_over: bool) -> Result<(Self, JobRecord), NodeError> {
+        if !StateDir::ledger_in(&state.folder_of(job)).exists() {
+            return Err(NodeError::Invalid(Refusal::NoSuchJob(job).to_string()));
+        }
         let run = Self::own(state, job, take_over, Ledger::open)?;
         let record = run.ledger.job(job).map_err(NodeError::in_ledger(&StateDir::ledger_in(&run.folder)))?;
         Ok((
@@ -50,6 +54,12 @@ impl RunLedger {
                 NodeError::Invalid(format!("job {job} was ended before it could store anything"))
             })?,
         ))
+    }
+
+    /// Replaces the settings of a reopened job.
+    pub fn change_spec(&mut self, spec: Arc<JobSpec>) -> Result<(), NodeError> {
+        let stored = self.ledger.commit(&[Write::Job { job: self.job, spec }], calendar_millis());
+        stored.map_err(NodeError::in_ledger(&StateDir::ledger_in(&self.folder)))
     }
 
     fn own(

@@ -278,7 +278,7 @@ impl Gate for PassOn {
             match judged.verdict {
                 Verdict::Again | Verdict::Cancelled => self.discard(&judged.result)?,
                 _ if self.spec.output.keep_order => {
-                    drop(finished.insert(judged.result.task, (&judged.result, *keeps_tails)))
+                    finished.insert(judged.result.task, (&judged.result, *keeps_tails));
                 }
                 _ => self.print(&judged.result, committer)?,
             }

@@ -1,0 +1,157 @@
+//! Reads a job file. Each `[[job]]` holds the options of `submit`, so both go through the same parser.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use clap::{Args, FromArgMatches};
+use oarsman::{Error, Result};
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::submit::{Draft, ServedOptions, served_id};
+
+const LARGEST_FILE: u64 = 256 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct JobFile {
+    /// Settings for each job that does not have its own.
+    #[serde(default)]
+    defaults: Table,
+    job: Vec<Table>,
+}
+
+/// Returns the jobs with every parent before its dependents, and the place among them of each job of the file.
+pub fn read(path: &Path) -> Result<(Vec<Draft>, Vec<usize>)> {
+    read_drafts(path).and_then(in_order).map_err(|error| error.about(path.display()))
+}
+
+fn read_drafts(path: &Path) -> Result<Vec<Draft>> {
+    if path.metadata().is_ok_and(|file| file.len() > LARGEST_FILE) {
+        return Err(Error::invalid(format!("a job file has at most {} MiB", LARGEST_FILE >> 20)));
+    }
+    let JobFile { defaults, job: tables } =
+        toml::from_str(&std::fs::read_to_string(path).map_err(Error::invalid)?).map_err(Error::invalid)?;
+    let mut places = HashMap::new();
+    for (place, name) in
+        tables.iter().enumerate().filter_map(|(place, table)| Some((place, table.get("name")?.as_str()?)))
+    {
+        if places.insert(name.to_owned(), place).is_some() {
+            return Err(Error::invalid(format!("two jobs are named `{name}`")));
+        }
+    }
+    let mut parser =
+        ServedOptions::augment_args(clap::Command::new("job")).no_binary_name(true).disable_help_flag(true);
+    let mut draft_of = |table: Table| {
+        let mut settings = defaults.clone();
+        settings.extend(table);
+        let mut matches = parser.try_get_matches_from_mut(arguments(settings)?).map_err(refusal)?;
+        let options = ServedOptions::from_arg_matches_mut(&mut matches).map_err(refusal)?;
+        let mut draft = Draft::new(options.build(false)?)?;
+        for (names, in_file, by_id) in [
+            (&options.after, &mut draft.after, &mut draft.spec.after),
+            (&options.after_each, &mut draft.after_each, &mut draft.spec.after_each),
+        ] {
+            for name in names {
+                match places.get(name) {
+                    Some(&place) => in_file.push(place),
+                    None => by_id.push(served_id(name).map_err(|_| {
+                        Error::invalid(format!("it waits for `{name}`, and no job in the file has that name"))
+                    })?),
+                }
+            }
+        }
+        Ok(draft)
+    };
+    let drafts = tables.into_iter().enumerate().map(|(place, table)| {
+        let label = table.get("name").map_or_else(|| (place + 1).to_string(), |name| name.to_string());
+        draft_of(table).map_err(|error: Error| error.about(format!("job {label}")))
+    });
+    drafts.collect()
+}
+
+/// The command line that these settings stand for.
+fn arguments(mut settings: Table) -> Result<Vec<String>> {
+    let mut words = settings.remove("command").map_or(Ok(Vec::new()), |command| texts("command", command))?;
+    let groups = match settings.remove("inputs") {
+        Some(Value::Array(groups)) if groups.first().is_some_and(Value::is_array) => groups,
+        inputs => inputs.into_iter().collect(),
+    };
+    for group in groups {
+        words.extend([":::".into()].into_iter().chain(texts("inputs", group)?));
+    }
+    let mut arguments = Vec::new();
+    for (key, value) in settings {
+        let option = format!("--{}", key.replace('_', "-"));
+        match value {
+            _ if option == "--dry-run" => {
+                return Err(Error::invalid("`dry-run` belongs on the command line"));
+            }
+            Value::Boolean(is_set) => arguments.extend(is_set.then_some(option)),
+            Value::Table(pairs) => {
+                for (name, value) in pairs {
+                    arguments.push(format!("{option}={name}={}", text(&key, value)?));
+                }
+            }
+            values => {
+                arguments.extend(texts(&key, values)?.into_iter().map(|value| format!("{option}={value}")))
+            }
+        }
+    }
+    Ok([arguments, vec!["--".into()], words].concat())
+}
+
+fn texts(key: &str, value: Value) -> Result<Vec<String>> {
+    match value {
+        Value::Array(values) => values.into_iter().map(|value| text(key, value)).collect(),
+        value => Ok(vec![text(key, value)?]),
+    }
+}
+
+fn text(key: &str, value: Value) -> Result<String> {
+    match value {
+        Value::String(text) => Ok(text),
+        Value::Array(_) | Value::Table(_) => Err(Error::invalid(format!("`{key}` is nested too deeply"))),
+        value => Ok(value.to_string()),
+    }
+}
+
+fn refusal(error: clap::Error) -> Error {
+    let text = error.to_string();
+    Error::invalid(text.lines().next().unwrap_or_default().trim_start_matches("error: "))
+        .with_help("a job's keys are `command`, `inputs` and the long options of `oarsman submit`")
+}
+
+fn in_order(drafts: Vec<Draft>) -> Result<(Vec<Draft>, Vec<usize>)> {
+    let parents = |job: usize| drafts[job].after.iter().chain(&drafts[job].after_each).copied();
+    let mut dependents = vec![Vec::new(); drafts.len()];
+    (0..drafts.len()).for_each(|job| parents(job).for_each(|parent| dependents[parent].push(job)));
+    let mut unplaced_parents: Vec<usize> = (0..drafts.len()).map(|job| parents(job).count()).collect();
+    let mut ready: std::collections::BTreeSet<usize> =
+        (0..drafts.len()).filter(|&job| unplaced_parents[job] == 0).collect();
+    let (mut places, mut placed) = (vec![0; drafts.len()], 0);
+    while let Some(job) = ready.pop_first() {
+        (places[job], placed) = (placed, placed + 1);
+        for &dependent in &dependents[job] {
+            unplaced_parents[dependent] -= 1;
+            ready.extend((unplaced_parents[dependent] == 0).then_some(dependent));
+        }
+    }
+    if let Some(mut job) = unplaced_parents.iter().position(|&count| count > 0) {
+        // Going up from a job that is stuck must come round to one that is on the circle.
+        while std::mem::replace(&mut places[job], usize::MAX) != usize::MAX {
+            job = parents(job).find(|&parent| unplaced_parents[parent] > 0).unwrap_or(job);
+        }
+        return Err(Error::invalid(format!(
+            "job `{}` waits for itself, in a circle",
+            drafts[job].spec.name.as_deref().unwrap_or_default()
+        )));
+    }
+    let mut ordered: Vec<(usize, Draft)> = places.iter().copied().zip(drafts).collect();
+    ordered.sort_by_key(|(place, _)| *place);
+    let renumber = |(_, mut draft): (usize, Draft)| {
+        draft.after.iter_mut().chain(&mut draft.after_each).for_each(|parent| *parent = places[*parent]);
+        draft
+    };
+    Ok((ordered.into_iter().map(renumber).collect(), places))
+}

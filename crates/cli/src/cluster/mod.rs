@@ -1,0 +1,16 @@
+//! The commands for many machines.
+
+mod graph;
+mod serve;
+mod steer;
+mod submit;
+mod token;
+mod wait;
+mod worker;
+
+pub use serve::{Restore, Serve};
+pub use steer::{Add, Cancel, Seal};
+pub use submit::Submit;
+pub use token::Token;
+pub use wait::{Fetch, Wait};
+pub use worker::Worker;

@@ -1,0 +1,125 @@
+//! The `oarsman` command: parses the call, hands it on, and turns the outcome into an exit status.
+
+mod clean;
+mod cluster;
+mod job;
+mod machine;
+mod report;
+mod run;
+mod text;
+mod values;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use oarsman::{Directory, ErrorKind, Result};
+
+use text::say;
+
+/// Runs very many tasks on whatever machines you can get, and loses none of them.
+#[derive(Parser)]
+#[command(name = "oarsman", version, max_term_width = 110, after_help = EXAMPLES)]
+struct Call {
+    /// Reach the served head with this client's credentials file [env: OARSMAN_CONNECT]
+    #[arg(long, global = true, value_name = "FILE", display_order = 900)]
+    connect: Option<PathBuf>,
+    #[command(subcommand)]
+    action: Action,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  oarsman run 'gzip -9 {}' ::: data/*.csv
+  find . -name '*.fits' -print0 | oarsman run -0 solve {}
+  oarsman run --table runs.csv './sim --rate {rate} > {name}.out'
+  oarsman resume --failed
+
+Exit status: 0 all succeeded, 1 a task failed, 2 the call was wrong, 3 the engine could not go on,
+130 interrupted.";
+
+#[derive(Subcommand)]
+enum Action {
+    /// Run a command for each input, on this machine
+    #[command(after_help = job::GRAMMAR)]
+    Run(Box<run::Run>),
+    /// Go on with a job that was interrupted, or retry its failures
+    Resume(run::Resume),
+    /// Show how a job stands
+    Status(report::ShowStatus),
+    /// List a job's tasks
+    Tasks(report::Tasks),
+    /// Print what tasks wrote
+    Logs(report::Logs),
+    /// List all jobs
+    Jobs(report::Jobs),
+    /// Delete the records of jobs
+    Clean(clean::Clean),
+    /// Be the head of a cluster
+    Serve(cluster::Serve),
+    /// Run tasks for the served head, or steer a worker
+    Worker(cluster::Worker),
+    /// List the served head's workers
+    Workers(report::Workers),
+    /// Give a job to the served head, and print its id
+    #[command(after_help = job::GRAMMAR)]
+    Submit(Box<cluster::Submit>),
+    /// Add tasks to an open job
+    Add(cluster::Add),
+    /// Say that an open job gets no more tasks
+    Seal(cluster::Seal),
+    /// Wait until jobs have ended
+    Wait(cluster::Wait),
+    /// Stop a job, or some of its tasks
+    Cancel(cluster::Cancel),
+    /// Say why a job's tasks wait
+    Explain(report::Explain),
+    /// Write out the result files that the head still holds for a job
+    Fetch(cluster::Fetch),
+    /// Manage the tokens of clients
+    #[command(subcommand)]
+    Token(cluster::Token),
+    /// Bring the served head's ledger back from its backup
+    Restore(cluster::Restore),
+}
+
+fn perform(Call { connect, action }: Call) -> Result<ExitCode> {
+    let found = Directory::from_env()?;
+    let directory = &Directory { connect: connect.or(found.connect.clone()), ..found };
+    match action {
+        Action::Run(run) => return run.perform(directory),
+        Action::Resume(resume) => return resume.perform(directory),
+        Action::Submit(submit) => return submit.perform(directory),
+        Action::Wait(wait) => return wait.perform(directory),
+        Action::Status(status) => status.perform(directory),
+        Action::Tasks(tasks) => tasks.perform(directory),
+        Action::Logs(logs) => logs.perform(directory),
+        Action::Jobs(jobs) => jobs.perform(directory),
+        Action::Clean(clean) => clean.perform(directory),
+        Action::Serve(serve) => serve.perform(directory),
+        Action::Worker(worker) => worker.perform(directory),
+        Action::Workers(workers) => workers.perform(directory),
+        Action::Add(add) => add.perform(directory),
+        Action::Seal(seal) => seal.perform(directory),
+        Action::Cancel(cancel) => cancel.perform(directory),
+        Action::Explain(explain) => explain.perform(directory),
+        Action::Fetch(fetch) => fetch.perform(directory),
+        Action::Token(token) => token.perform(directory),
+        Action::Restore(restore) => restore.perform(directory),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+fn main() -> ExitCode {
+    oarsman_node::worker::become_spawner_if_asked();
+    perform(Call::parse()).unwrap_or_else(|error| {
+        let status = match error.kind {
+            ErrorKind::ClosedOutput => return ExitCode::from(128 + libc::SIGPIPE as u8),
+            ErrorKind::Invalid | ErrorKind::NoSuchJob => 2,
+            ErrorKind::Unreachable | ErrorKind::Engine => 3,
+        };
+        say!("error: {error}");
+        error.help.inspect(|help| say!("  help: {help}"));
+        ExitCode::from(status)
+    })
+}

@@ -1,0 +1,112 @@
+//! The closing words on a job: how its tasks ended, why they failed, and what to do next.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use oarsman::{Client, Result, Status, TaskView};
+use oarsman_model::{Halt, Intake, JobId, Progress, only, task_number};
+
+use crate::text::{self, say};
+
+const FAILURES_SHOWN: usize = 20;
+const LAST_LINES: usize = 3;
+const LONGEST_LINE: usize = 300;
+
+/// "3 of 5 tasks succeeded, 1 failed, 1 to do"
+pub fn tally(progress: &Progress) -> String {
+    if progress.succeeded() == progress.total {
+        return format!("{} succeeded", text::count(progress.total, "task"));
+    }
+    let others = [
+        (&progress.failed, "failed"),
+        (&progress.cancelled, "cancelled"),
+        (&progress.skipped, "skipped"),
+        (&progress.unfinished, "to do"),
+    ];
+    let others = others
+        .into_iter()
+        .filter(|(tasks, _)| !tasks.is_empty())
+        .map(|(tasks, state)| format!(", {} {state}", tasks.len()));
+    format!(
+        "{} of {} succeeded{}",
+        progress.succeeded(),
+        text::count(progress.total, "task"),
+        others.collect::<String>()
+    )
+}
+
+/// What the counts do not tell.
+pub fn remark(progress: &Progress) -> Option<String> {
+    match &progress.halt {
+        Some(halt) => Some(format!("the job stopped because {}", text::printable(&halt.to_string()))),
+        None => (progress.intake == Intake::CutOff).then(|| {
+            format!("its input was cut off: nothing after input {} was stored or run", progress.total)
+        }),
+    }
+}
+
+/// For a job that has ended. Returns the exit status that it earns.
+pub fn conclude(
+    client: &mut Client,
+    job: JobId,
+    elapsed: Option<Duration>,
+    is_quiet: bool,
+) -> Result<ExitCode> {
+    let status = client.status(job)?;
+    let progress = &status.record.progress;
+    if !is_quiet {
+        describe_failures(client, &status)?;
+        say!(
+            "job {job}: {}{}",
+            tally(progress),
+            elapsed.map(|time| format!(", in {}", text::duration(time))).unwrap_or_default()
+        );
+        remark(progress).inspect(|remark| say!("{remark}"));
+        if !progress.failed.is_empty() {
+            say!("see their output: oarsman logs {job} --failed");
+            say!("retry them:       oarsman resume {job} --failed");
+        } else if !progress.cancelled.is_empty() && progress.halt != Some(Halt::Cancelled) {
+            say!("run the rest: oarsman resume {job}");
+        }
+    }
+    Ok(if progress.has_succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn describe_failures(client: &mut Client, status: &Status) -> Result<()> {
+    let failed = &status.record.progress.failed;
+    client.visit_tasks(
+        status,
+        &failed.iter().take(FAILURES_SHOWN).map(only).collect(),
+        true,
+        |_, task| {
+            say!("{}", heading(&task));
+            let stderr = String::from_utf8_lossy(task.result.map_or(&[], |result| &result.stderr.tail));
+            let lines: Vec<&str> =
+                stderr.split(['\n', '\r']).filter(|line| !line.trim().is_empty()).collect();
+            for line in &lines[lines.len().saturating_sub(LAST_LINES)..] {
+                say!("  | {}", text::printable(&text::shortened(&line.replace('\t', "  "), LONGEST_LINE)));
+            }
+            Ok(())
+        },
+    )?;
+    if let Some(more @ 1..) = (failed.len() as usize).checked_sub(FAILURES_SHOWN) {
+        say!("and {more} more, which `oarsman tasks {} --failed` lists", status.record.id);
+    }
+    Ok(())
+}
+
+/// "task 3 (b.csv) failed: exit status 1"
+pub fn heading(task: &TaskView) -> String {
+    let input = if task.input.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", text::shortened(&text::input(&task.input), LONGEST_LINE))
+    };
+    let attempts =
+        if task.attempts > 1 { format!(" after {} attempts", task.attempts) } else { String::new() };
+    let cause = task
+        .result
+        .map(|result| format!(": {}", text::printable(&result.outcome.to_string())))
+        .unwrap_or_default();
+    format!("task {}{input} {}{attempts}{cause}", task_number(task.task), task.state.name())
+}

@@ -1,0 +1,112 @@
+//! `oarsman workers` and `oarsman explain`.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use clap::Args;
+use oarsman::{Directory, JobState, Result};
+use oarsman_model::JobId;
+use serde::Serialize;
+
+use super::summary;
+use crate::text::{self, Listing, or_dash};
+use crate::values;
+
+#[derive(Args)]
+pub struct Workers {
+    /// Print a JSON object on a line for each worker
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// [default: the latest job started from this folder]
+    job: Option<JobId>,
+    /// Print one JSON object, with `reasons`
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct WorkerLine<'a> {
+    name: &'a str,
+    state: &'static str,
+    parent: &'static str,
+    running: u32,
+    cpus: f64,
+    memory: u64,
+    gpus: f64,
+    resources: BTreeMap<&'a str, f64>,
+    load: f32,
+    free_memory: u64,
+    seconds_left: Option<f64>,
+}
+
+impl Workers {
+    pub fn perform(self, directory: &Directory) -> Result<()> {
+        let mut workers = directory.served().workers()?;
+        workers.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut listing = Listing::new(self.json, "NAME\tSTATE\tRUNNING\tLOAD\tFREE\tTIME LEFT\tOFFERS")?;
+        for worker in &workers {
+            let line = WorkerLine {
+                name: &worker.name,
+                state: worker.state.name(),
+                parent: "head",
+                running: worker.running,
+                cpus: worker.capacity.cpus.as_f64(),
+                memory: worker.capacity.memory,
+                gpus: worker.capacity.gpus.as_f64(),
+                resources: worker
+                    .capacity
+                    .named
+                    .iter()
+                    .map(|(name, amount)| (name.as_str(), amount.as_f64()))
+                    .collect(),
+                load: worker.vitals.load,
+                free_memory: worker.vitals.free_memory,
+                seconds_left: worker.time_left.map(|time| time.as_secs_f64()),
+            };
+            listing.push(&line, |line| {
+                vec![
+                    line.name.into(),
+                    line.state.into(),
+                    line.running.to_string(),
+                    format!("{:.1}", line.load),
+                    text::bytes(line.free_memory),
+                    or_dash(worker.time_left.map(text::duration)),
+                    worker.capacity.to_string(),
+                ]
+            })?;
+        }
+        Ok(listing.finish()?)
+    }
+}
+
+impl Explain {
+    pub fn perform(self, directory: &Directory) -> Result<()> {
+        let job = values::job_or_latest(self.job, directory)?;
+        let mut client = directory.client_of(job);
+        let status = client.status(job)?;
+        let reasons = match (status.state, job) {
+            (JobState::Interrupted, JobId::Run(_)) => {
+                vec![format!("it was interrupted; `oarsman resume {job}` goes on")]
+            }
+            (JobState::Interrupted, JobId::Served(_)) => {
+                vec!["no head is running; `oarsman serve` goes on".into()]
+            }
+            (JobState::Ended, _) => {
+                let ending = format!("it has ended: {}", summary::tally(&status.record.progress));
+                [ending].into_iter().chain(summary::remark(&status.record.progress)).collect()
+            }
+            _ => client.explain(job)?,
+        };
+        let mut out = text::stdout();
+        if self.json {
+            text::write_json(&mut out, &serde_json::json!({ "id": job.to_string(), "reasons": reasons }))?;
+        } else {
+            reasons.iter().try_for_each(|reason| writeln!(out, "{}", text::printable(reason)))?;
+        }
+        Ok(out.flush()?)
+    }
+}

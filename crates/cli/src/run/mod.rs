@@ -1,0 +1,153 @@
+//! `oarsman run` and `oarsman resume`: a job on this machine.
+
+mod screen;
+mod supervisor;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Args;
+use oarsman::{Directory, Error, Result};
+use oarsman_model::client::NewJob;
+use oarsman_model::{Amount, Change, Intake, JobId, JobSpec, Progress};
+use oarsman_node::local::RunLedger;
+use oarsman_node::worker::WorkerOptions;
+
+use crate::job::{self, Job, JobOptions};
+use crate::report::summary;
+use crate::text::{self, say};
+use crate::{machine, values};
+pub use screen::Screen;
+use supervisor::{Opening, Plan};
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    job: JobOptions,
+    /// How much of a named resource this machine has
+    #[arg(long, value_name = "NAME=N", value_parser = values::named_amount, help_heading = "Resources")]
+    offer: Vec<(String, Amount)>,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// [default: the latest job started from this folder]
+    job: Option<JobId>,
+    /// Also run the tasks that failed
+    #[arg(long)]
+    failed: bool,
+    /// Tasks at once from now on
+    #[arg(short = 'j', long, value_name = "N", value_parser = values::positive_count)]
+    jobs: Option<u32>,
+    /// How much of a named resource this machine has
+    #[arg(long, value_name = "NAME=N", value_parser = values::named_amount)]
+    offer: Vec<(String, Amount)>,
+    /// The job's owner on another host is dead
+    #[arg(long)]
+    take_over: bool,
+    /// No progress bar and no closing summary
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+impl Run {
+    pub fn perform(self, directory: &Directory) -> Result<ExitCode> {
+        let job = self.job.build(|_| None)?;
+        if self.job.dry_run {
+            return job::print_commands(job).map(|()| ExitCode::SUCCESS);
+        }
+        let Job { spec, mut feed } = job;
+        let worker = worker_for(&spec, &self.offer)?;
+        let Some(first) = feed.next_batch()?.filter(|batch| !batch.ends_without_tasks(&spec.inputs)) else {
+            say!("there are no inputs, so nothing was run");
+            return Ok(ExitCode::SUCCESS);
+        };
+        let (screen, printer) = Screen::open(&spec, false, self.job.quiet)?;
+        let ledger = RunLedger::create(&directory.state, &spec.origin)?;
+        let (id, progress) = (ledger.job, Progress::new(&spec.inputs));
+        let opening =
+            Opening::Submit(Box::new(NewJob::new(spec.clone(), first.pages, first.intake)), Box::new(feed));
+        let outcome = supervisor::supervise(Plan {
+            ledger,
+            spec: Arc::new(spec),
+            progress,
+            worker,
+            screen,
+            printer,
+            opening,
+        });
+        let has_nothing_to_resume = |record: oarsman_model::JobRecord| record.progress.total == 0;
+        if outcome.is_err()
+            && directory
+                .client_of(id)
+                .job(id)
+                .map_or_else(|error| error.kind == oarsman::ErrorKind::NoSuchJob, has_nothing_to_resume)
+        {
+            drop(directory.remove_run(id));
+        }
+        outcome
+    }
+}
+
+impl Resume {
+    pub fn perform(self, directory: &Directory) -> Result<ExitCode> {
+        let id = values::job_or_latest(self.job, directory)?;
+        if let JobId::Served(_) = id {
+            return self.resume_served(id, directory);
+        }
+        let (mut ledger, record) = RunLedger::reopen(&directory.state, id, self.take_over)?;
+        let (mut spec, mut progress) = (record.spec, record.progress);
+        if progress.total == 0 && progress.intake != Intake::Sealed {
+            return Err(Error::invalid(format!(
+                "job {id} stopped before its inputs were stored, and ran nothing"
+            ))
+            .with_help("run it again"));
+        }
+        if progress.has_ended() && progress.reopenable(self.failed).is_empty() {
+            drop(ledger);
+            return summary::conclude(&mut directory.client_of(id), id, None, self.quiet);
+        }
+        if self.jobs.is_some() {
+            Arc::make_mut(&mut spec).max_running = self.jobs;
+        }
+        let worker = worker_for(&spec, &self.offer)?;
+        if self.jobs.is_some() {
+            ledger.change_spec(spec.clone())?;
+        }
+        progress.apply(&Change::Reopened { failed: self.failed });
+        let (screen, printer) = Screen::open(&spec, true, self.quiet)?;
+        let opening = Opening::Resume { failed: self.failed, cut_off: progress.takes_inputs() };
+        supervisor::supervise(Plan { ledger, spec, progress, worker, screen, printer, opening })
+    }
+
+    fn resume_served(&self, id: JobId, directory: &Directory) -> Result<ExitCode> {
+        if self.jobs.is_some() || !self.offer.is_empty() || self.take_over {
+            return Err(Error::invalid(format!(
+                "job {id} is served; -j, --offer and --take-over are for jobs of `oarsman run`"
+            )));
+        }
+        let mut client = directory.served();
+        let reopened = client.job(id)?.progress.reopenable(self.failed).len();
+        client.resume(id, self.failed)?;
+        if !self.quiet {
+            say!(
+                "job {id}: {} will run again; `oarsman wait {id}` waits for the job",
+                text::count(reopened, "task")
+            );
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Refuses a job that this machine can never run.
+fn worker_for(spec: &JobSpec, offer: &[(String, Amount)]) -> Result<WorkerOptions> {
+    job::check_programs(spec)?;
+    // With `--cpus`, the real CPUs are shared out, and `-j` is only a cap.
+    let worker = machine::worker_options(spec.max_running.filter(|_| !spec.cpus_stated), offer)?;
+    let Some(shortfall) = worker.capacity.shortfall(&spec.footprint()) else { return Ok(worker) };
+    let error = Error::invalid(format!("this machine can never run these tasks: each {shortfall}"));
+    Err(match spec.request.named.keys().find(|name| !worker.capacity.named.contains_key(*name)) {
+        Some(name) => error.with_help(format!("say how much there is with --offer {name}=N")),
+        None => error,
+    })
+}

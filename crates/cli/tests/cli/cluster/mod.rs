@@ -1,0 +1,1 @@
+//! `serve`, `worker` and their clients.

@@ -1,0 +1,1 @@
+//! `run`, `resume` and the reports on them.
