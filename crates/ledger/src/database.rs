@@ -64,8 +64,10 @@ impl Ledger {
 
     /// Reads every page.
     pub fn verify(&self) -> Result<()> {
-        let finding: String = self.connection.pragma_query_value(None, "quick_check", |row| row.get(0))?;
-        if finding == "ok" { Ok(()) } else { Err(LedgerError::Damaged(finding)) }
+        let finding: String = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        // A heading comes before the first fault.
+        let fault = finding.lines().last().unwrap_or_default();
+        if finding == "ok" { Ok(()) } else { Err(LedgerError::Damaged(fault.into())) }
     }
 
     /// The files that a ledger at `path` may consist of.

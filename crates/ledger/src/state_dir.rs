@@ -62,6 +62,8 @@ impl StateDir {
 
     /// Makes a folder and its missing parents for the user alone, durably.
     pub fn make_private(folder: &Path) -> io::Result<()> {
+        // The last ancestor of a relative path is empty, and names no folder.
+        let folder = &std::path::absolute(folder)?;
         let missing = folder.ancestors().take_while(|it| !it.exists()).count();
         DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
         folder.ancestors().skip(1).take(missing).try_for_each(sync_folder)

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use oarsman_exec::files::about;
 use oarsman_ledger::{Ledger, LedgerError, Owner, StateDir, sync_folder};
@@ -23,6 +23,8 @@ pub(super) const RESTORED: &str = "restored";
 const SKIPPED_IDS: u32 = 1000;
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
+/// Copying holds up commits, so a copy that keeps failing gets only a small part of the time.
+const PAUSE_PER_COPY_TIME: u32 = 20;
 /// A copy that is further behind than so many transactions is made anew.
 const LONGEST_BACKLOG: usize = 64;
 
@@ -58,8 +60,15 @@ impl Backup {
         let lineage =
             |ledger: &Ledger| Ok::<_, LedgerError>((ledger.setting::<u64>(LEDGER_ID)?, ledger.next_job()?));
         if path.exists() {
-            let (their_id, their_next) =
-                Ledger::open(&path).and_then(|old| lineage(&old)).map_err(NodeError::in_ledger(&path))?;
+            let (their_id, their_next) = match Ledger::open(&path).and_then(|old| lineage(&old)) {
+                Err(LedgerError::Damaged(cause)) => {
+                    return Err(NodeError::Invalid(format!(
+                        "the backup in {} is damaged: {cause}; move it away, or choose another folder",
+                        folder.display()
+                    )));
+                }
+                found => found.map_err(NodeError::in_ledger(&path))?,
+            };
             if !ledger
                 .and_then(|it| lineage(it).ok())
                 .is_some_and(|(id, next)| id == their_id && next >= their_next)
@@ -82,9 +91,14 @@ impl Backup {
         });
         let for_thread = shared.clone();
         std::thread::spawn(move || {
-            while let Err(error) = self.keep_in_step(&store, &inbox, &for_thread) {
-                for_thread.fall_behind(&mut for_thread.position.lock(), &error.to_string());
-                std::thread::sleep(RETRY_PAUSE);
+            let mut copy_time = Duration::ZERO;
+            while let Err(error) = self.keep_in_step(&store, &inbox, &for_thread, &mut copy_time) {
+                let cause = match error {
+                    LedgerError::Full => "its disk is full".into(),
+                    error => error.to_string(),
+                };
+                for_thread.fall_behind(&mut for_thread.position.lock(), &cause);
+                std::thread::sleep(RETRY_PAUSE.max(copy_time * PAUSE_PER_COPY_TIME));
             }
         });
         Box::new(Follower { transactions, shared })
@@ -95,13 +109,18 @@ impl Backup {
         store: &Store,
         inbox: &mpsc::Receiver<Transaction>,
         shared: &Shared,
+        copy_time: &mut Duration,
     ) -> Result<(), LedgerError> {
         loop {
             // A disk that hangs must do so here, and not while the ledger is locked.
             sync_folder(&self.folder)?;
             let (mut copy, mut copied) = {
                 let ledger = store.ledger()?;
-                (ledger.copy_to(&StateDir::ledger_in(&self.folder))?, *store.transactions.borrow())
+                self.keep_if_sounder(&ledger, &shared.notify)?;
+                let started = Instant::now();
+                let copy = ledger.copy_to(&StateDir::ledger_in(&self.folder));
+                *copy_time = started.elapsed();
+                (copy?, *store.transactions.borrow())
             };
             loop {
                 let newest = *store.transactions.borrow();
@@ -118,6 +137,32 @@ impl Backup {
             }
         }
     }
+
+    /// A copy would bring the ledger's damage along, in place of what may be the only sound record of a job.
+    fn keep_if_sounder(&self, ledger: &Ledger, notify: &Notify) -> Result<(), LedgerError> {
+        let path = StateDir::ledger_in(&self.folder);
+        let damaged = if path.exists() { ledger.recover()?.damaged } else { Vec::new() };
+        let has_sound_job = |old: Ledger| damaged.iter().any(|(job, _)| matches!(old.job(*job), Ok(Some(_))));
+        if damaged.is_empty() || !Ledger::open(&path).is_ok_and(has_sound_job) {
+            return Ok(());
+        }
+        let kept = self.folder.join(format!("before-damage-{}", calendar_millis()));
+        StateDir::make_private(&kept)?;
+        move_ledger(&path, &StateDir::ledger_in(&kept))?;
+        sync_folder(&kept)?;
+        notify(Notice::Warning(format!(
+            "the backup has a sound record of a damaged job, and is kept for `oarsman restore {}`",
+            kept.display()
+        )));
+        Ok(())
+    }
+}
+
+fn move_ledger(from: &Path, to: &Path) -> std::io::Result<()> {
+    let files = Ledger::files(from).into_iter().zip(Ledger::files(to));
+    files
+        .filter(|(old, _)| old.exists())
+        .try_for_each(|(old, new)| fs::rename(&old, new).map_err(about(&old)))
 }
 
 impl Shared {
@@ -179,12 +224,7 @@ pub fn restore(
     }
     let kept =
         target.exists().then(|| target.with_added_extension(format!("replaced-{}", calendar_millis())));
-    for (old, new) in kept.iter().flat_map(|kept| Ledger::files(&target).into_iter().zip(Ledger::files(kept)))
-    {
-        if old.exists() {
-            fs::rename(&old, new).map_err(about(&old))?;
-        }
-    }
+    kept.iter().try_for_each(|kept| move_ledger(&target, kept))?;
     let finish = |mut ledger: Ledger| {
         let next = match ledger.next_job()? {
             Some(JobId::Served(next)) => next,
