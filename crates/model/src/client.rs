@@ -127,9 +127,22 @@ pub enum Query {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Store {
-    Files { job: JobId, parts: Vec<BlobPart>, files: Vec<SentFile> },
-    Token { name: String, role: Role, digest: [u8; 32] },
+    Files {
+        job: JobId,
+        parts: Vec<BlobPart>,
+        files: Vec<SentFile>,
+    },
+    Token {
+        name: String,
+        role: Role,
+        digest: [u8; 32],
+    },
     RevokeToken(String),
+    /// The files that these tasks brought back are durable in the job's folder, so the head's copies can go.
+    Delivered {
+        job: JobId,
+        tasks: Vec<Span>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -47,7 +47,8 @@ impl Directory {
         self.connect.clone().unwrap_or_else(|| self.state.client_file())
     }
 
-    fn is_remote(&self) -> bool {
+    /// Whether the served head may have other files than this process sees.
+    pub fn is_remote(&self) -> bool {
         // The credentials may have been copied into a state folder that has no head.
         self.connect.is_some()
             || self.token.is_some()

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, FromArgMatches};
 use oarsman::{Error, Result};
+use oarsman_inputs::split_command;
 use serde::Deserialize;
 use toml::{Table, Value};
 
@@ -32,6 +34,13 @@ fn read_drafts(path: &Path) -> Result<Vec<Draft>> {
     }
     let JobFile { defaults, job: tables } =
         toml::from_str(&std::fs::read_to_string(path).map_err(Error::invalid)?).map_err(Error::invalid)?;
+    if defaults.contains_key("name") {
+        return Err(Error::invalid("`name` belongs in a [[job]], not in [defaults]"));
+    }
+    // A number in `after` is the id of an earlier job.
+    if let Some(name) = tables.iter().find_map(|table| table.get("name").filter(|name| !name.is_str())) {
+        return Err(Error::invalid(format!("the name {name} needs quotes")));
+    }
     let mut places = HashMap::new();
     for (place, name) in
         tables.iter().enumerate().filter_map(|(place, table)| Some((place, table.get("name")?.as_str()?)))
@@ -45,7 +54,8 @@ fn read_drafts(path: &Path) -> Result<Vec<Draft>> {
     let mut draft_of = |table: Table| {
         let mut settings = defaults.clone();
         settings.extend(table);
-        let mut matches = parser.try_get_matches_from_mut(arguments(settings)?).map_err(refusal)?;
+        let arguments = arguments(settings, &parser)?;
+        let mut matches = parser.try_get_matches_from_mut(arguments).map_err(refusal)?;
         let options = ServedOptions::from_arg_matches_mut(&mut matches).map_err(refusal)?;
         let mut draft = Draft::new(options.build(false)?)?;
         for (names, in_file, by_id) in [
@@ -64,22 +74,26 @@ fn read_drafts(path: &Path) -> Result<Vec<Draft>> {
         Ok(draft)
     };
     let drafts = tables.into_iter().enumerate().map(|(place, table)| {
-        let label = table.get("name").map_or_else(|| (place + 1).to_string(), |name| name.to_string());
+        let label = table.get("name").and_then(Value::as_str);
+        let label = label.map_or_else(|| (place + 1).to_string(), |name| format!("`{name}`"));
         draft_of(table).map_err(|error: Error| error.about(format!("job {label}")))
     });
     drafts.collect()
 }
 
 /// The command line that these settings stand for.
-fn arguments(mut settings: Table) -> Result<Vec<String>> {
-    let mut words = settings.remove("command").map_or(Ok(Vec::new()), |command| texts("command", command))?;
+fn arguments(mut settings: Table, parser: &clap::Command) -> Result<Vec<String>> {
+    let mut words =
+        settings.remove("command").map_or(Ok(Vec::new()), |command| words_of("command", command))?;
     let groups = match settings.remove("inputs") {
         Some(Value::Array(groups)) if groups.first().is_some_and(Value::is_array) => groups,
         inputs => inputs.into_iter().collect(),
     };
     for group in groups {
-        words.extend([":::".into()].into_iter().chain(texts("inputs", group)?));
+        words.extend([":::".into()].into_iter().chain(words_of("inputs", group)?));
     }
+    let known = |option: &str| parser.get_arguments().find(|known| known.get_long() == Some(&option[2..]));
+    let is_flag = |option: &str| known(option).is_some_and(|known| !known.get_action().takes_values());
     let mut arguments = Vec::new();
     for (key, value) in settings {
         let option = format!("--{}", key.replace('_', "-"));
@@ -87,7 +101,13 @@ fn arguments(mut settings: Table) -> Result<Vec<String>> {
             _ if option == "--dry-run" => {
                 return Err(Error::invalid("`dry-run` belongs on the command line"));
             }
-            Value::Boolean(is_set) => arguments.extend(is_set.then_some(option)),
+            Value::Boolean(false) if is_flag(&option) => {}
+            Value::Boolean(true) if is_flag(&option) => arguments.push(option),
+            Value::Boolean(_) if known(&option).is_some() => {
+                return Err(Error::invalid(format!("`{key}` takes a value, not true or false")));
+            }
+            // The parser refuses it, and knows what is similar.
+            _ if known(&option).is_none() => arguments.push(option),
             Value::Table(pairs) => {
                 for (name, value) in pairs {
                     arguments.push(format!("{option}={name}={}", text(&key, value)?));
@@ -99,6 +119,17 @@ fn arguments(mut settings: Table) -> Result<Vec<String>> {
         }
     }
     Ok([arguments, vec!["--".into()], words].concat())
+}
+
+/// On the command line that they join, a `:::` among them would start a group of inputs.
+fn words_of(key: &str, value: Value) -> Result<Vec<String>> {
+    let words = texts(key, value)?;
+    match split_command(words.iter().map(Into::into).collect()).1.first() {
+        None => Ok(words),
+        Some(marker) => Err(Error::invalid(format!("`{key}` cannot hold `{}`", marker.display())).with_help(
+            "for every combination write `inputs = [[1, 2], [3, 4]]`; `from` names a file of inputs",
+        )),
+    }
 }
 
 fn texts(key: &str, value: Value) -> Result<Vec<String>> {
@@ -117,9 +148,17 @@ fn text(key: &str, value: Value) -> Result<String> {
 }
 
 fn refusal(error: clap::Error) -> Error {
-    let text = error.to_string();
-    Error::invalid(text.lines().next().unwrap_or_default().trim_start_matches("error: "))
-        .with_help("a job's keys are `command`, `inputs` and the long options of `oarsman submit`")
+    let key = |kind| error.get(kind).map(|option| option.to_string().trim_start_matches("--").to_owned());
+    let Some(unknown) = key(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument)
+    else {
+        let text = error.to_string();
+        let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        return Error::invalid(cause.replace("'--", "'"));
+    };
+    Error::invalid(format!("there is no key `{unknown}`")).with_help(match key(ContextKind::SuggestedArg) {
+        Some(similar) => format!("did you mean `{similar}`?"),
+        None => "a job's keys are `command`, `inputs` and the long options of `oarsman submit`".into(),
+    })
 }
 
 fn in_order(drafts: Vec<Draft>) -> Result<(Vec<Draft>, Vec<usize>)> {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use oarsman::{Client, Directory, Error, Result, Upload};
+use oarsman::{Client, Directory, Error, ErrorKind, Result, Upload};
 use oarsman_exec::files::{as_path, confined};
 use oarsman_model::client::{Command, NewJob};
 use oarsman_model::template::PathTemplate;
@@ -31,7 +31,7 @@ pub struct Submit {
     #[command(flatten)]
     options: ServedOptions,
     /// Submit the graph of jobs in a TOML file, and print their ids in its order
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["ServedOptions", "words"], help_heading = "Cluster")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = options_of_one_job(), help_heading = "Cluster")]
     file: Option<PathBuf>,
     /// Wait until the job has ended, and exit as `run` would
     #[arg(long, help_heading = "Cluster")]
@@ -42,7 +42,6 @@ pub struct Submit {
 }
 
 #[derive(Args)]
-#[group(args = ["after", "after_each", "open", "max_workers", "send", "fetch", "on_done"])]
 pub struct ServedOptions {
     #[command(flatten)]
     job: JobOptions,
@@ -67,6 +66,13 @@ pub struct ServedOptions {
     /// A shell line that the head runs when the job ends; see $OARSMAN_STATE
     #[arg(long, value_name = "CMD", help_heading = "Cluster")]
     on_done: Option<OsString>,
+}
+
+/// What a job file says for each of its jobs, and so cannot stand beside it.
+fn options_of_one_job() -> Vec<clap::Id> {
+    let options = ServedOptions::augment_args(clap::Command::new("job"));
+    let ids = options.get_arguments().map(|option| option.get_id().clone());
+    ids.filter(|id| id != "quiet" && id != "dry_run").collect()
 }
 
 /// A job that has passed every check that needs no head.
@@ -132,6 +138,11 @@ fn is_stdin_a_device() -> bool {
 
 impl Draft {
     pub fn new(Job { spec, mut feed }: Job) -> Result<Self> {
+        for path in spec.staging.send.iter().filter_map(PathTemplate::fixed_path) {
+            as_path(&spec.folder).join(as_path(&path)).metadata().map_err(|error| {
+                Error::invalid(format!("cannot send {}: {error}", as_path(&path).display()))
+            })?;
+        }
         let first = feed.next_batch()?.expect("a feed has at least one batch");
         Ok(Self { spec, first, feed, after: Vec::new(), after_each: Vec::new() })
     }
@@ -149,7 +160,7 @@ pub fn served_id(text: &str) -> Result<JobId> {
 impl Submit {
     pub fn perform(self, directory: &Directory) -> Result<ExitCode> {
         let (options, mut client) = (&self.options, directory.served());
-        let (drafts, places) = match &self.file {
+        let (mut drafts, places) = match &self.file {
             Some(file) => graph::read(file)?,
             None => {
                 let mut job = options.build(true)?;
@@ -172,9 +183,13 @@ impl Submit {
             say!("{} would be submitted", text::count(drafts.len() as u64, "job"));
             return Ok(ExitCode::SUCCESS);
         }
+        // A folder of the same name on the head's machine need not be this one.
+        drafts.iter_mut().for_each(|draft| draft.spec.staging.head_delivers = !directory.is_remote());
         let (ids, unsent) = submit_all(&mut client, drafts)?;
-        let sending =
-            || unsent.into_iter().try_for_each(|(job, draft)| send_rest(&mut client.clone(), job, draft));
+        let sending = || {
+            let sent = unsent.into_iter().try_for_each(|(job, draft)| send_rest(&mut client, job, draft));
+            sent.map_err(|error| if ids.len() > 1 { withdraw(&mut client, &ids, error) } else { error })
+        };
         if self.follow {
             let (job, mut follower) = (ids[0], directory.served().with_patience(std::time::Duration::MAX));
             // Inputs may still be arriving while the first tasks end.
@@ -243,6 +258,16 @@ fn submit_all(client: &mut Client, drafts: Vec<Draft>) -> Result<(Vec<JobId>, Un
     }
     let unsent = unsent.into_iter().map(|(place, draft)| (ids[place], draft)).collect();
     Ok((ids, unsent))
+}
+
+/// Leaves no part of a graph behind to wait for inputs that will never come.
+fn withdraw(client: &mut Client, jobs: &[JobId], error: Error) -> Error {
+    let cancelled = jobs.iter().rev().try_for_each(|&job| match client.cancel(job, None) {
+        Err(error) if error.kind == ErrorKind::NoSuchJob => Ok(()),
+        outcome => outcome,
+    });
+    let fate = if cancelled.is_ok() { "were cancelled" } else { "are incomplete" };
+    error.about(format!("jobs {} to {} {fate}", jobs[0], jobs[jobs.len() - 1]))
 }
 
 /// A job whose inputs turn out to be wrong does not stay behind to wait for them.

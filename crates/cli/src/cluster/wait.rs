@@ -7,7 +7,8 @@ use std::time::Duration;
 use clap::Args;
 use oarsman::{Client, Directory, ErrorKind, JobState, Result, Status};
 use oarsman_exec::files::as_path;
-use oarsman_model::{JobId, TaskState};
+use oarsman_model::client::Store;
+use oarsman_model::{JobId, TaskSet, TaskState, only};
 
 use crate::report::{StatusLine, summary};
 use crate::run::Screen;
@@ -53,7 +54,7 @@ impl Fetch {
         let job = values::job_or_latest(self.job, directory)?;
         let mut client = directory.client_of(job);
         let status = client.status(job)?;
-        match fetch(&mut client, &status, &std::path::absolute(self.into)?)? {
+        match fetch(&mut client, &status, &std::path::absolute(self.into)?)?.0 {
             0 => say!(
                 "the head holds no files of job {job}; those that it delivered are in {}",
                 as_path(&status.record.spec.folder).display()
@@ -64,15 +65,31 @@ impl Fetch {
     }
 }
 
-fn fetch(client: &mut Client, status: &Status, folder: &Path) -> Result<u64> {
-    let (record, mut written) = (&status.record, 0);
+/// Returns how many files were written, and of which tasks.
+fn fetch(client: &mut Client, status: &Status, folder: &Path) -> Result<(u64, TaskSet)> {
+    let (record, mut written, mut tasks) = (&status.record, 0, TaskSet::default());
     client.visit_tasks(status, &(0..record.progress.total).into(), false, |client, task| {
         if let Some(result) = task.result.filter(|_| task.state == TaskState::Succeeded) {
-            written += client.fetch(record.id, result, folder)? as u64;
+            let files = client.fetch(record.id, result, folder)? as u64;
+            written += files;
+            if files > 0 {
+                tasks.insert(only(task.task));
+            }
         }
         Ok(())
     })?;
-    Ok(written)
+    Ok((written, tasks))
+}
+
+/// The head then lets go of the files, so that a later `wait` does not write over what has become of them.
+fn deliver(client: &mut Client, status: &Status) -> Result<()> {
+    let (_, tasks) = fetch(client, status, as_path(&status.record.spec.folder))?;
+    if !tasks.is_empty() {
+        let delivered = Store::Delivered { job: status.record.id, tasks: tasks.spans().collect() };
+        // A viewer may not say so, and the head may be away. The files are in place all the same.
+        drop(client.clone().with_patience(Duration::ZERO).order(delivered));
+    }
+    Ok(())
 }
 
 /// Outlasts any restart of the head.
@@ -85,13 +102,16 @@ pub fn wait_for(directory: &Directory, jobs: &[JobId], is_quiet: bool, json: boo
         let (spec, has_succeeded) = (&status.record.spec, status.record.progress.has_succeeded());
         // Only where it was submitted, since a job's folder is whatever its submitter said.
         if !spec.staging.fetch.is_empty() && spec.origin == Directory::origin()? {
-            fetch(client, &status, as_path(&spec.folder))?;
+            deliver(client, &status)?;
         }
         if json {
             text::write_json(&mut std::io::stdout(), &StatusLine::from(&status))?;
         }
         if jobs.len() <= JOBS_SUMMARISED || !has_succeeded {
             summary::conclude(client, job, Some(status.elapsed()), is_quiet)?;
+            if !is_quiet {
+                summary::why_skipped(client, &status)?.iter().for_each(|reason| say!("{reason}"));
+            }
         }
         successes += u64::from(has_succeeded);
     }

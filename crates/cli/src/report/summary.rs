@@ -45,6 +45,30 @@ pub fn remark(progress: &Progress) -> Option<String> {
     }
 }
 
+/// Names the parents that kept tasks from running.
+pub fn why_skipped(client: &mut Client, status: &Status) -> Result<Vec<String>> {
+    let (spec, progress) = (&status.record.spec, &status.record.progress);
+    if progress.skipped.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut reasons = Vec::new();
+    for (place, id) in spec.parents().enumerate() {
+        let parent = match client.job(id) {
+            Err(error) if error.kind == oarsman::ErrorKind::NoSuchJob => continue,
+            parent => parent?.progress,
+        };
+        if parent.succeeded() + parent.unfinished.len() < parent.total
+            || (parent.has_ended() && !parent.has_succeeded())
+        {
+            reasons.push(format!("it depends on job {id}, where {}", tally(&parent)));
+        } else if place >= spec.after.len() && parent.total < progress.total {
+            reasons
+                .push(format!("it follows job {id}, which has only {}", text::count(parent.total, "task")));
+        }
+    }
+    Ok(reasons)
+}
+
 /// For a job that has ended. Returns the exit status that it earns.
 pub fn conclude(
     client: &mut Client,

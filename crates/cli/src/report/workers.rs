@@ -6,6 +6,7 @@ use std::io::Write;
 use clap::Args;
 use oarsman::{Directory, JobState, Result};
 use oarsman_model::JobId;
+use oarsman_model::client::WorkerState;
 use serde::Serialize;
 
 use super::summary;
@@ -47,6 +48,10 @@ impl Workers {
     pub fn perform(self, directory: &Directory) -> Result<()> {
         let mut workers = directory.served().workers()?;
         workers.sort_by(|a, b| a.name.cmp(&b.name));
+        for gone in workers.iter_mut().filter(|it| matches!(it.state, WorkerState::Left | WorkerState::Lost))
+        {
+            gone.time_left = None;
+        }
         let mut listing = Listing::new(self.json, "NAME\tSTATE\tRUNNING\tLOAD\tFREE\tTIME LEFT\tOFFERS")?;
         for worker in &workers {
             let line = WorkerLine {
@@ -97,7 +102,8 @@ impl Explain {
             }
             (JobState::Ended, _) => {
                 let ending = format!("it has ended: {}", summary::tally(&status.record.progress));
-                [ending].into_iter().chain(summary::remark(&status.record.progress)).collect()
+                let skips = summary::why_skipped(&mut client, &status)?;
+                [ending].into_iter().chain(summary::remark(&status.record.progress)).chain(skips).collect()
             }
             _ => client.explain(job)?,
         };

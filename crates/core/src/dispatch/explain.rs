@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use oarsman_model::client::{RunningTask, WorkerState, WorkerView};
-use oarsman_model::{JobId, Moment, WorkerId};
+use oarsman_model::{Intake, JobId, Moment, WorkerId};
 
 use super::Dispatcher;
 use super::member::Member;
@@ -91,7 +91,11 @@ impl Dispatcher {
             lines.push(format!("{} ready, each asking for {}", tasks(job.ready_count()), job.spec.request));
             lines.extend(self.why_ready_tasks_wait(id).into_iter().map(|reason| format!("  {reason}")));
         }
-        if job.progress.takes_inputs() {
+        if job.progress.intake == Intake::Loading {
+            lines.push(
+                "its inputs or files are still arriving; if `submit` was interrupted, cancel it".into(),
+            );
+        } else if job.progress.takes_inputs() {
             lines.push("the job is open: it ends only after it is sealed".into());
         }
         lines

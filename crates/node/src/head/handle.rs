@@ -137,7 +137,7 @@ impl HeadHandle {
 
     async fn store(&self, store: client::Store) -> Reply {
         self.check_room()?;
-        let is_about_tokens = !matches!(store, client::Store::Files { .. });
+        let is_about_tokens = matches!(store, client::Store::Token { .. } | client::Store::RevokeToken(_));
         let writes = match store {
             client::Store::Files { job, parts, files } => {
                 let parts = parts.into_iter().map(|BlobPart { blob, offset, bytes }| Write::BlobPart {
@@ -149,6 +149,9 @@ impl HeadHandle {
             }
             client::Store::Token { name, role, digest } => vec![Write::Token { name, role, digest }],
             client::Store::RevokeToken(name) => vec![Write::RevokeToken(name)],
+            client::Store::Delivered { job, tasks } => {
+                tasks.into_iter().map(|tasks| Write::DiscardProvisional { job, tasks }).collect()
+            }
         };
         self.write(writes).await?;
         if is_about_tokens {

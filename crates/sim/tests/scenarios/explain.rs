@@ -1,7 +1,7 @@
 //! The reasons that `explain` gives for a wait.
 
-use oarsman_model::Resources;
-use oarsman_model::client::Steering;
+use oarsman_model::client::{NewJob, Steering};
+use oarsman_model::{Intake, Resources};
 use oarsman_sim::{Cluster, Fault, Machine, Workload, secs, tasks};
 
 use crate::support::*;
@@ -40,6 +40,15 @@ fn the_job_holds_itself_back() {
     assert_reason(&mut cluster, tasks(9).with(|spec| spec.max_workers = Some(1)), "has its --max-workers");
     assert_reason(&mut cluster, tasks(9).with(|spec| spec.max_running = Some(1)), "as its -j allows");
     assert_reason(&mut cluster, tasks(0).open(), "the job is open");
+}
+
+#[test]
+fn a_job_without_its_first_inputs_is_not_called_open() {
+    let mut cluster = Cluster::with_workers(1);
+    let job = NewJob { intake: Intake::Loading, ..cluster.prepare(tasks(0).open()) };
+    let job = cluster.submit_all(vec![job])[0];
+    let explanation = cluster.explain(job);
+    assert!(explanation.contains("still arriving") && !explanation.contains("sealed"), "{explanation}");
 }
 
 #[test]
