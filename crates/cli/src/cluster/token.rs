@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Subcommand;
+use clap::builder::NonEmptyStringValueParser;
 use oarsman::{Directory, Error, Result};
 use oarsman_exec::files::about;
 use oarsman_link::Credentials;
@@ -16,6 +17,7 @@ use crate::text::Listing;
 pub enum Token {
     /// Make a token and print it; it cannot be shown again
     Create {
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
         name: String,
         /// viewer reads; submitter also runs commands as the workers' user; admin also manages
         #[arg(long, value_name = "viewer|kits|submitter|admin")]

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 use oarsman::{Directory, Error, Result};
 use oarsman_model::Amount;
@@ -22,7 +23,7 @@ pub struct Worker {
     #[arg(short = 'j', long, visible_alias = "cpus", value_name = "N", value_parser = values::positive_count)]
     jobs: Option<u32>,
     /// [default: the host's name]
-    #[arg(long)]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     name: Option<String>,
     /// A copy of the head's join.toml [default: the one in the state folder]
     #[arg(long, value_name = "FILE")]

@@ -31,6 +31,9 @@ pub(crate) async fn accept(head: &HeadHandle, incoming: io::Result<Incoming>) {
             Ok((peer, link)) => attend(head, peer, link).await,
             // A caller that tries several of our addresses hangs up on all but one.
             Err(oarsman_link::LinkError::Closed) => {}
+            Err(oarsman_link::LinkError::Refused(reason)) => {
+                head.notify(Notice::Info(format!("refused {origin}: {reason}")))
+            }
             Err(error) => head.notify(Notice::Info(format!("refused {origin}: {error}"))),
         }
     });
@@ -38,7 +41,7 @@ pub(crate) async fn accept(head: &HeadHandle, incoming: io::Result<Incoming>) {
 
 pub(crate) async fn attend(head: HeadHandle, peer: Peer, link: Link) {
     let (sender, mut receiver) = link.split::<Down, Up>();
-    let mut worker_link = None;
+    let (mut worker_link, mut name) = (None, String::new());
     loop {
         match receiver.recv().await {
             Ok(Some(Up::Client(request))) => sender.send(&Down::Client(serve(&head, &peer, request).await)),
@@ -48,11 +51,15 @@ pub(crate) async fn attend(head: HeadHandle, peer: Peer, link: Link) {
                     head.send(Input::WorkerLink(link, sender.clone()));
                     link
                 });
-                if let FromWorker::Hello(hello) = &message {
-                    head.notify(Notice::Info(format!(
-                        "worker {} connected with {}",
-                        hello.name, hello.capacity
-                    )));
+                match &message {
+                    FromWorker::Hello(hello) => {
+                        name.clone_from(&hello.name);
+                        head.notify(Notice::Info(format!("worker {name} connected with {}", hello.capacity)));
+                    }
+                    FromWorker::Goodbye { crashed: false } => {
+                        head.notify(Notice::Info(format!("worker {name} has left")))
+                    }
+                    _ => {}
                 }
                 head.event(Event::Worker(link, message));
             }

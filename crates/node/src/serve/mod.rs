@@ -8,6 +8,7 @@ mod identity;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use oarsman_core::head::Mode;
 use oarsman_exec::files::about;
@@ -24,6 +25,8 @@ pub use backup::restore;
 use backup::{Backup, RESTORED};
 use hooks::Hooks;
 use identity::Identity;
+
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
 pub struct ServeOptions {
     /// With port 0, the port of the last start is used again.
@@ -73,17 +76,28 @@ pub fn serve(state: &StateDir, options: ServeOptions, log: impl Fn(&str)) -> Res
             });
         }
         let hooks = Hooks::new(head.clone(), options.on_worker_lost.clone());
+        let mut last_warning: Option<Instant> = None;
         let outcome = loop {
-            tokio::select! {
-                incoming = tls.accept() => head::accept(&head, incoming).await,
-                incoming = local.accept() => head::accept(&head, incoming).await,
-                Some(notice) = inbox.recv() => match notice {
-                    Notice::Fatal(error) => break Err(about(&path)(error).into()),
-                    notice => heed(notice, &hooks, &log),
-                },
+            let incoming = tokio::select! {
+                incoming = tls.accept() => incoming,
+                incoming = local.accept() => incoming,
+                Some(notice) = inbox.recv() => {
+                    match notice {
+                        Notice::Fatal(error) => break Err(about(&path)(error).into()),
+                        notice => heed(notice, &hooks, &log),
+                    }
+                    continue;
+                }
                 _ = interrupt.recv() => break Ok(()),
                 _ = terminate.recv() => break Ok(()),
+            };
+            if incoming.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EMFILE))
+                && last_warning.is_none_or(|last| last.elapsed() > BETWEEN_WARNINGS)
+            {
+                last_warning = Some(Instant::now());
+                log("warning: the limit on open files (`ulimit -Hn`) keeps further workers and clients waiting");
             }
+            head::accept(&head, incoming).await;
         };
         drop(local);
         head.close();

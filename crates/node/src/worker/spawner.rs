@@ -77,6 +77,9 @@ async fn run() -> io::Result<i32> {
     let host = Host::new(name.clone(), gpu_variable, gpus, default_threads, scratch)?;
     let config = Config { id, name, capacity, idle_timeout, time_limit, is_local: cluster.is_none() };
     let slots = Slots::new(Worker::new(linux::now(), config), host, mark);
+    if cluster.is_some() {
+        slots.handle(Event::Vitals(linux::vitals()));
+    }
 
     // A batch system signals every process of its job, so this one hears of it too.
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
