@@ -35,7 +35,8 @@ impl Clean {
         let (mut chosen, mut kept) = (self.jobs.clone(), 0u32);
         if self.jobs.is_empty() {
             directory.visit_jobs(|status| {
-                match status.inspect_err(|error| say!("warning: {error}")) {
+                match status.inspect_err(|error| say!("warning: {error}; it is deleted only if you name it"))
+                {
                     Ok(status) if self.chooses(&status) => chosen.push(status.record.id),
                     _ => kept += 1,
                 }
@@ -58,6 +59,9 @@ impl Clean {
                 }
                 Err(error) => return Err(error),
             }
+        }
+        if self.jobs.is_empty() && !self.dry_run {
+            directory.sweep()?;
         }
         let mut out = std::io::stdout();
         if self.json {

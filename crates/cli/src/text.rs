@@ -82,9 +82,11 @@ pub fn printable(text: &str) -> String {
 
 /// A task's values as shell words.
 pub fn input(values: &[&[u8]]) -> String {
-    printable(&String::from_utf8_lossy(
-        &values.iter().map(|value| quote(value)).collect::<Vec<_>>().join(&b' '),
-    ))
+    let words = values.iter().map(|value| quote(value)).collect::<Vec<_>>().join(&b' ');
+    words
+        .utf8_chunks()
+        .map(|it| format!("{}{}", printable(it.valid()), it.invalid().escape_ascii()))
+        .collect()
 }
 
 pub fn shortened(text: &str, most: usize) -> String {

@@ -44,6 +44,12 @@ pub fn files_at(folder: &Path, path: &[u8]) -> io::Result<Vec<(Vec<u8>, fs::Meta
     Ok(files)
 }
 
+/// The bytes that are free on this folder's disk; no limit if that cannot be told.
+pub fn free_space(folder: &Path) -> u64 {
+    let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0);
+    disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 pub fn is_executable(metadata: &fs::Metadata) -> bool {
     metadata.permissions().mode() & 0o100 != 0
 }

@@ -95,6 +95,11 @@ impl StateDir {
         sync_folder(&self.0.join("runs"))
     }
 
+    /// Until then its ledger may be half made.
+    pub fn is_published(&self, job: JobId) -> bool {
+        self.folder_of(job).join("origin").is_symlink()
+    }
+
     /// Oldest first.
     pub fn runs(&self) -> io::Result<Vec<JobId>> {
         let entries = match fs::read_dir(self.0.join("runs")) {

@@ -11,6 +11,8 @@ use oarsman_model::JobId;
 use crate::client::Route;
 use crate::{Client, Error, ErrorKind, Result, Status};
 
+const LONGEST_START: Duration = Duration::from_secs(60);
+
 #[derive(Clone, Debug)]
 pub struct Directory {
     pub state: StateDir,
@@ -107,7 +109,7 @@ impl Directory {
 
     /// Visits the runs, then the served jobs. A ledger that cannot be read is visited as its error.
     pub fn visit_jobs(&self, mut visit: impl FnMut(Result<Status>) -> Result<()>) -> Result<()> {
-        for job in self.runs()? {
+        for job in self.runs()?.into_iter().filter(|&job| self.state.is_published(job)) {
             match self.client_of(job).status(job) {
                 Err(error) if error.kind == ErrorKind::NoSuchJob => {}
                 status => visit(status.map_err(|error| error.about(format!("job {job}"))))?,
@@ -126,6 +128,23 @@ impl Directory {
             after = records.last().map(|record| record.id);
             records.into_iter().try_for_each(|record| visit(client.status_of(record)))?;
         }
+    }
+
+    /// Deletes what is left of runs that were killed before they had stored a job.
+    pub fn sweep(&self) -> Result<()> {
+        for job in self.runs()? {
+            let is_empty = if self.state.is_published(job) {
+                self.client_of(job).job(job).is_err_and(|error| error.kind == ErrorKind::NoSuchJob)
+            } else {
+                // A run that is starting looks the same until it has taken its lock.
+                let changed = self.state.folder_of(job).metadata().and_then(|it| it.modified());
+                changed.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > LONGEST_START))
+            };
+            if is_empty {
+                drop(self.remove_run(job));
+            }
+        }
+        Ok(())
     }
 
     /// Deletes a run's record, unless a process owns it.

@@ -1,6 +1,7 @@
 //! Hands out a job's inputs in batches, each with what it makes of the job's intake.
 
 use std::convert::Infallible;
+use std::io::IsTerminal;
 
 use oarsman::{Error, Result};
 use oarsman_inputs::{InputError, InputOptions, InputReader};
@@ -20,6 +21,7 @@ pub struct Feed {
     expansion: Option<Expansion>,
     last_intake: Intake,
     is_done: bool,
+    is_typed: bool,
 }
 
 /// Writes out every combination of several sources. Those after the first are held in memory.
@@ -35,7 +37,8 @@ struct Expansion {
 impl Feed {
     pub fn open(options: &InputOptions) -> Result<Self> {
         let reader = InputReader::open(options).map_err(invalid)?;
-        Ok(Self::new(reader.inputs().clone(), Some(reader)))
+        let is_typed = !options.names_a_source() && std::io::stdin().is_terminal();
+        Ok(Self { is_typed, ..Self::new(reader.inputs().clone(), Some(reader)) })
     }
 
     pub fn single_task() -> Self {
@@ -47,7 +50,7 @@ impl Feed {
     }
 
     fn new(inputs: Inputs, reader: Option<InputReader>) -> Self {
-        Self { inputs, reader, expansion: None, last_intake: Intake::Sealed, is_done: false }
+        Self { inputs, reader, expansion: None, last_intake: Intake::Sealed, is_done: false, is_typed: false }
     }
 
     pub fn inputs(&self) -> &Inputs {
@@ -56,6 +59,11 @@ impl Feed {
 
     pub fn is_done(&self) -> bool {
         self.is_done
+    }
+
+    /// Whether the inputs come from the terminal.
+    pub fn is_typed(&self) -> bool {
+        self.is_typed
     }
 
     /// The same tasks as one list, in which a row has all values of a task.

@@ -16,7 +16,7 @@ pub use options::{JobOptions, SourceOptions};
 pub use spec::{Job, check_programs};
 
 pub const GRAMMAR: &str = "\
-Options end at the first word of the command. One word is a line for the shell; several are a program and
+Options end at the first word of the command. One word is a line for the shell; several are a program and \
 its arguments. Values always stay text, quoted or not.
 
 Inputs:

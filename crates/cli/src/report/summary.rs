@@ -37,11 +37,13 @@ pub fn tally(progress: &Progress) -> String {
 
 /// What the counts do not tell.
 pub fn remark(progress: &Progress) -> Option<String> {
+    let is_cut_off = progress.intake == Intake::CutOff;
     match &progress.halt {
+        Some(halt @ Halt::TooManyFailures) if is_cut_off => {
+            Some(format!("the job stopped because {halt}; {}", cut_off(progress)))
+        }
         Some(halt) => Some(format!("the job stopped because {}", text::printable(&halt.to_string()))),
-        None => (progress.intake == Intake::CutOff).then(|| {
-            format!("its input was cut off: nothing after input {} was stored or run", progress.total)
-        }),
+        None => is_cut_off.then(|| cut_off(progress)),
     }
 }
 
@@ -67,6 +69,21 @@ pub fn why_skipped(client: &mut Client, status: &Status) -> Result<Vec<String>> 
         }
     }
     Ok(reasons)
+}
+
+fn cut_off(progress: &Progress) -> String {
+    format!("its input was cut off: nothing after input {} was stored or run", progress.total)
+}
+
+/// For a run that was stopped before its job ended.
+pub fn interruption(job: JobId, progress: &Progress) -> String {
+    if progress.intake == Intake::Loading {
+        return format!("job {job} was interrupted before its inputs were stored, and ran nothing");
+    }
+    let mut lines = vec![format!("job {job} was interrupted: {}", tally(progress))];
+    lines.extend((progress.intake != Intake::Sealed).then(|| cut_off(progress)));
+    lines.push(format!("go on with: oarsman resume {job}"));
+    lines.join("\n")
 }
 
 /// For a job that has ended. Returns the exit status that it earns.

@@ -39,7 +39,7 @@ pub struct Resume {
     /// Tasks at once from now on
     #[arg(short = 'j', long, value_name = "N", value_parser = values::positive_count)]
     jobs: Option<u32>,
-    /// How much of a named resource this machine has
+    /// How much of a named resource this machine has [default: what `run` was told]
     #[arg(long, value_name = "NAME=N", value_parser = values::named_amount)]
     offer: Vec<(String, Amount)>,
     /// The job's owner on another host is dead
@@ -52,6 +52,7 @@ pub struct Resume {
 
 impl Run {
     pub fn perform(self, directory: &Directory) -> Result<ExitCode> {
+        machine::check_open_files()?;
         let job = self.job.build(|_| None)?;
         if self.job.dry_run {
             return job::print_commands(job).map(|()| ExitCode::SUCCESS);
@@ -62,8 +63,12 @@ impl Run {
             say!("there are no inputs, so nothing was run");
             return Ok(ExitCode::SUCCESS);
         };
-        let (screen, printer) = Screen::open(&spec, false, self.job.quiet)?;
-        let ledger = RunLedger::create(&directory.state, &spec.origin)?;
+        let (mut screen, printer) = Screen::open(&spec, false, self.job.quiet)?;
+        if feed.is_typed() {
+            screen.forgo_bar();
+        }
+        let mut ledger = RunLedger::create(&directory.state, &spec.origin)?;
+        ledger.remember_offer(&self.offer)?;
         let (id, progress) = (ledger.job, Progress::new(&spec.inputs));
         let opening =
             Opening::Submit(Box::new(NewJob::new(spec.clone(), first.pages, first.intake)), Box::new(feed));
@@ -95,6 +100,7 @@ impl Resume {
         if let JobId::Served(_) = id {
             return self.resume_served(id, directory);
         }
+        machine::check_open_files()?;
         let (mut ledger, record) = RunLedger::reopen(&directory.state, id, self.take_over)?;
         let (mut spec, mut progress) = (record.spec, record.progress);
         if progress.total == 0 && progress.intake != Intake::Sealed {
@@ -110,7 +116,8 @@ impl Resume {
         if self.jobs.is_some() {
             Arc::make_mut(&mut spec).max_running = self.jobs;
         }
-        let worker = worker_for(&spec, &self.offer)?;
+        let offer = [ledger.offer()?, self.offer].concat();
+        let worker = worker_for(&spec, &offer)?;
         if self.jobs.is_some() {
             ledger.change_spec(spec.clone())?;
         }

@@ -25,9 +25,16 @@ const BAR_CELLS: usize = 24;
 pub struct Screen {
     pub is_quiet: bool,
     /// None where no bar is shown.
-    last_line: Option<Arc<Mutex<LastLine>>>,
+    terminal: Option<Arc<Mutex<Terminal>>>,
     /// When the number of finished tasks changed, and to what.
     samples: VecDeque<(Instant, u32)>,
+}
+
+#[derive(Default)]
+struct Terminal {
+    last_line: LastLine,
+    /// Drawn again after each piece of output, or steady output would keep it out of sight.
+    bar: Option<String>,
 }
 
 #[derive(Default, PartialEq)]
@@ -42,16 +49,22 @@ enum LastLine {
 struct Stream {
     file: File,
     is_regular: bool,
-    last_line: Option<Arc<Mutex<LastLine>>>,
+    terminal: Option<Arc<Mutex<Terminal>>>,
 }
 
 impl Screen {
     /// With `append`, a file that takes all output keeps what it has.
     pub fn open(spec: &JobSpec, append: bool, is_quiet: bool) -> Result<(Self, Printer)> {
         let open = |destination: &Destination, printed: BorrowedFd| -> io::Result<File> {
-            let Destination::OneFile(path) = destination else {
-                return printed.try_clone_to_owned().map(File::from);
-            };
+            let shared = |stream: BorrowedFd| stream.try_clone_to_owned().map(File::from);
+            let Destination::OneFile(path) = destination else { return shared(printed) };
+            // Opening `/dev/stdout` anew would empty the file that the caller has redirected it to.
+            match &path[..] {
+                b"-" => return shared(printed),
+                b"/dev/stdout" | b"/dev/fd/1" => return shared(io::stdout().as_fd()),
+                b"/dev/stderr" | b"/dev/fd/2" => return shared(io::stderr().as_fd()),
+                _ => {}
+            }
             let path = as_path(&spec.folder).join(as_path(path));
             let open = || {
                 let parents = Parents::of(&path)?;
@@ -72,8 +85,8 @@ impl Screen {
             stdout.metadata().is_ok_and(|it| it.file_type().is_fifo() || it.file_type().is_socket());
         let screen = Self::with_bar(!feeds_a_pipe, is_quiet);
         let outlets = [stdout, stderr].map(|file| {
-            let last_line = screen.last_line.clone().filter(|_| file.is_terminal());
-            Box::new(Stream { is_regular: file.metadata().is_ok_and(|it| it.is_file()), file, last_line })
+            let terminal = screen.terminal.clone().filter(|_| file.is_terminal());
+            Box::new(Stream { is_regular: file.metadata().is_ok_and(|it| it.is_file()), file, terminal })
                 as Box<dyn Outlet>
         });
         Ok((screen, Printer::new(outlets, spec.output.line_buffer)))
@@ -84,28 +97,42 @@ impl Screen {
             io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
         Self {
             is_quiet,
-            last_line: (is_wanted && !is_quiet && can_draw).then(Arc::default),
+            terminal: (is_wanted && !is_quiet && can_draw).then(Arc::default),
             samples: VecDeque::new(),
         }
     }
 
     pub fn has_bar(&self) -> bool {
-        self.last_line.is_some()
+        self.terminal.is_some()
+    }
+
+    /// For when the user types at the terminal, where a bar would overwrite the line.
+    pub fn forgo_bar(&mut self) {
+        self.terminal = None;
+    }
+
+    /// Output no longer brings the bar back.
+    pub fn hold_bar(&self) {
+        if let Some(mut terminal) = self.terminal.as_ref().and_then(|it| it.try_lock()) {
+            terminal.bar = None;
+        }
+    }
+
+    /// After a pause, which says nothing about the time left.
+    pub fn restart_rate(&mut self) {
+        self.samples.clear();
     }
 
     pub fn draw(&mut self, progress: &Progress) {
         let line = self.describe(progress);
         // Output that waits for the terminal must not hold up signals.
-        let Some(mut last_line) = self.last_line.as_ref().and_then(|it| it.try_lock()) else { return };
+        let Some(mut terminal) = self.terminal.as_ref().and_then(|it| it.try_lock()) else { return };
         let is_in_background =
             rustix::termios::tcgetpgrp(io::stderr()).is_ok_and(|group| group != rustix::process::getpgrp());
-        if *last_line != LastLine::Text && !is_in_background {
-            let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col);
-            let line: String =
-                line.chars().take(if columns == 0 { 80 } else { columns.into() } - 1).collect();
-            drop(io::stderr().write_all(format!("\r{line}\x1b[K").as_bytes()));
-            *last_line = LastLine::Bar;
-        }
+        let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col);
+        let width = if columns == 0 { 80 } else { columns.into() } - 1;
+        terminal.bar = (!is_in_background).then(|| line.chars().take(width).collect());
+        terminal.draw_bar();
     }
 
     fn describe(&mut self, progress: &Progress) -> String {
@@ -140,11 +167,11 @@ impl Screen {
 
     /// Leaves the cursor at the start of an empty line.
     pub fn clear(&self) {
-        if let Some(mut last_line) =
-            self.last_line.as_ref().and_then(|it| it.try_lock_for(Duration::from_secs(1)))
+        if let Some(mut terminal) =
+            self.terminal.as_ref().and_then(|it| it.try_lock_for(Duration::from_secs(1)))
         {
-            last_line.erase_bar();
-            if std::mem::take(&mut *last_line) == LastLine::Text {
+            terminal.erase_bar();
+            if std::mem::take(&mut *terminal).last_line == LastLine::Text {
                 say!("");
             }
         }
@@ -162,19 +189,26 @@ impl Drop for Screen {
     }
 }
 
-impl LastLine {
+impl Terminal {
+    fn draw_bar(&mut self) {
+        if let Some(bar) = self.bar.as_ref().filter(|_| self.last_line != LastLine::Text) {
+            drop(io::stderr().write_all(format!("\r{bar}\x1b[K").as_bytes()));
+            self.last_line = LastLine::Bar;
+        }
+    }
+
     fn erase_bar(&mut self) {
-        if *self == Self::Bar {
+        if self.last_line == LastLine::Bar {
             drop(io::stderr().write_all(b"\r\x1b[K"));
-            *self = Self::Empty;
+            self.last_line = LastLine::Empty;
         }
     }
 }
 
 impl Write for Stream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut last_line = self.last_line.as_ref().map(|it| it.lock());
-        last_line.iter_mut().for_each(|it| it.erase_bar());
+        let mut terminal = self.terminal.as_ref().map(|it| it.lock());
+        terminal.iter_mut().for_each(|it| it.erase_bar());
         let written = loop {
             match self.file.write(bytes) {
                 // Another program that shares the stream has made it non-blocking.
@@ -188,8 +222,9 @@ impl Write for Stream {
                 }
             }
         };
-        if let Some((last_line, last)) = last_line.as_mut().zip(bytes[..written].last()) {
-            **last_line = if *last == b'\n' { LastLine::Empty } else { LastLine::Text };
+        if let Some((terminal, last)) = terminal.as_mut().zip(bytes[..written].last()) {
+            terminal.last_line = if *last == b'\n' { LastLine::Empty } else { LastLine::Text };
+            terminal.draw_bar();
         }
         Ok(written)
     }

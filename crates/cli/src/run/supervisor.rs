@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use libc::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 use oarsman::{Client, Error, ErrorKind, Result};
-use oarsman_exec::linux::is_ignored;
+use oarsman_exec::linux::{is_ignored, unblock_signals};
 use oarsman_model::client::NewJob;
 use oarsman_model::{Intake, JobId, JobSpec, Progress};
 use oarsman_node::Notice;
@@ -22,6 +22,8 @@ use crate::text::say;
 const REDRAW: Duration = Duration::from_millis(200);
 /// So long a full disk may take to have room again.
 const LONGEST_STALL: Duration = Duration::from_secs(30);
+/// After a signal, so long the last results may wait for a reader of the output, such as a pager.
+const LAST_OUTPUT: Duration = Duration::from_secs(2);
 /// A stream is read no further ahead of the tasks, so that an endless one fills no disk.
 const READ_AHEAD: u32 = 2_000_000;
 
@@ -45,7 +47,9 @@ enum Event {
     Signal(i32),
     /// The job is as its opening makes it, so an ending from now on is its last.
     Opened,
-    InputFailed(Error),
+    /// The tasks that were read before it still run.
+    StreamFailed(Error),
+    OpeningFailed(Error),
     /// All that the worker reported is durable.
     Settled,
 }
@@ -59,6 +63,8 @@ struct Supervisor {
     is_open: bool,
     has_worker: bool,
     signal: Option<i32>,
+    /// Since when the worker is gone and a signal has come.
+    leaving_since: Option<Instant>,
     stalled: Option<(Instant, String)>,
     input_failure: Option<Error>,
     failure: Option<Error>,
@@ -86,17 +92,18 @@ pub fn supervise(
         is_open: false,
         has_worker: true,
         signal: None,
+        leaving_since: None,
         stalled: None,
         input_failure: None,
         failure: None,
     };
     std::thread::Builder::new().spawn(move || {
+        unblock_signals();
         signals.forever().try_for_each(|signal| for_signals.send(Event::Signal(signal))).is_ok()
     })?;
     std::thread::Builder::new().spawn(move || {
         if let Err(error) = open(&mut client, job, opening, &for_inputs) {
-            drop(for_inputs.send(Event::InputFailed(error)));
-            drop(client.add(job, Vec::new(), Intake::CutOff));
+            drop(for_inputs.send(Event::OpeningFailed(error)));
         }
     })?;
     let mut next_draw = started + REDRAW;
@@ -127,7 +134,17 @@ fn open(client: &mut Client, job: JobId, opening: Opening, events: &mpsc::Sender
         }
     };
     drop(events.send(Event::Opened));
-    let Some(mut feed) = feed else { return Ok(()) };
+    let Some(Err(error)) = feed.map(|mut feed| add_inputs(client, job, &mut feed)) else { return Ok(()) };
+    // Cutting off a job that is still loading would start the tasks before a file's bad row.
+    if client.job(job)?.progress.intake == Intake::Loading {
+        return Err(error);
+    }
+    drop(events.send(Event::StreamFailed(error)));
+    drop(client.add(job, Vec::new(), Intake::CutOff));
+    Ok(())
+}
+
+fn add_inputs(client: &mut Client, job: JobId, feed: &mut Feed) -> Result<()> {
     while let Some(batch) = feed.next_batch()? {
         match client.add(job, batch.pages, batch.intake) {
             Err(_) if !client.job(job)?.progress.takes_inputs() => break,
@@ -149,8 +166,8 @@ impl Supervisor {
                 self.leave_if_ended();
             }
             Event::Notice(Notice::JobEnded { .. }) => self.leave_if_ended(),
-            Event::InputFailed(error) if self.is_open => self.input_failure = Some(error),
-            Event::InputFailed(error) => self.fail(error),
+            Event::StreamFailed(error) => self.input_failure = Some(error),
+            Event::OpeningFailed(error) => self.fail(error),
             Event::Notice(Notice::Fatal(error)) => self.fail(error.into()),
             Event::Notice(Notice::Warning(warning)) => self.screen.say(&format!("warning: {warning}")),
             Event::Notice(Notice::Stalled(cause)) => {
@@ -175,8 +192,10 @@ impl Supervisor {
                 self.run.worker.suspend();
                 drop(signal_hook::low_level::emulate_default_handler(SIGTSTP));
                 self.run.worker.order(Order::Continue);
+                self.screen.restart_rate();
             }
             Event::Signal(signal) => {
+                self.screen.hold_bar();
                 let is_repeated = self.signal.replace(signal).is_some();
                 self.run.worker.order(if is_repeated { Order::Kill } else { Order::Stop });
                 return is_repeated && !self.has_worker;
@@ -211,6 +230,10 @@ impl Supervisor {
         {
             self.screen.draw(&record.progress);
         }
+        if self.signal.is_some() && !self.has_worker {
+            return self.leaving_since.get_or_insert_with(Instant::now).elapsed() > LAST_OUTPUT
+                || self.failure.is_some();
+        }
         self.failure.is_some() && !self.has_worker
     }
 
@@ -231,12 +254,9 @@ impl Supervisor {
                 // A batch system's signal may reach the worker alone.
                 let signal = self.signal.unwrap_or(SIGTERM);
                 if let Ok(record) = self.client.job(job) {
-                    say!(
-                        "{}job {job} was interrupted: {}",
-                        if self.screen.has_bar() { "\r" } else { "" },
-                        summary::tally(&record.progress)
-                    );
-                    say!("go on with: oarsman resume {job}");
+                    // The terminal has echoed `^C` there.
+                    let start = if self.screen.has_bar() { "\r" } else { "" };
+                    say!("{start}{}", summary::interruption(job, &record.progress));
                 }
                 Ok(ExitCode::from(128 + signal as u8))
             }

@@ -10,6 +10,6 @@ pub use processes::{MARK_VARIABLE, ProcessId, ProcessTable, end_descendants, end
 pub(crate) use processes::{Process, send};
 pub(crate) use spawn::{Exit, Program, SpawnError, Spawner, reap};
 pub use system::{
-    adopt_orphans, block_signals, is_ignored, leave_session, name_process, now, open_files_limit,
-    own_program, raise_open_files_limit, reap_orphans,
+    adopt_orphans, attempts_within_open_files, block_signals, is_ignored, leave_session, name_process, now,
+    open_files_limit, own_program, raise_open_files_limit, reap_orphans, unblock_signals,
 };

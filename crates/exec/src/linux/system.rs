@@ -30,6 +30,11 @@ pub fn name_process(name: &std::ffi::CStr) -> io::Result<()> {
 
 /// Descendants whose parent dies become children of this process, and so stay within its reach.
 pub fn adopt_orphans() -> io::Result<()> {
+    // A caller that ignores SIGCHLD passes that on, and the kernel would then discard every exit status.
+    if is_ignored(libc::SIGCHLD) {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    }
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
 
@@ -54,6 +59,16 @@ pub fn block_signals() {
     }
 }
 
+/// For the calling thread. A program inherits the signals that its caller had blocked.
+pub fn unblock_signals() {
+    // SAFETY: `sigemptyset` initialises the set before it is read.
+    unsafe {
+        let mut none = std::mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+    }
+}
+
 /// As `nohup` leaves SIGHUP.
 pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and a null new action only reads the current one.
@@ -66,6 +81,13 @@ pub fn is_ignored(signal: i32) -> bool {
 /// The most that [`raise_open_files_limit`] can reach.
 pub fn open_files_limit() -> u64 {
     getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX)
+}
+
+/// How many attempts this process has descriptors for, while they start, run or sync their files.
+pub fn attempts_within_open_files() -> u64 {
+    const OWN_FILES: u64 = 20;
+    const FILES_PER_ATTEMPT: u64 = 4;
+    (open_files_limit().saturating_sub(OWN_FILES) / FILES_PER_ATTEMPT).max(1)
 }
 
 pub fn raise_open_files_limit() {

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::{HeadHandle, Notice, Store};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Batch {
     pub writes: Vec<Write>,

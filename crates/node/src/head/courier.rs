@@ -8,6 +8,7 @@ use oarsman_model::client::{Command, Request};
 use oarsman_model::worker::{Lease, ToWorker};
 use oarsman_model::{Down, JobId, JobSpec};
 
+use super::committer::RETRY_PAUSE;
 use super::{HeadHandle, Notice};
 
 pub(super) enum Errand {
@@ -25,6 +26,10 @@ pub(super) fn run(head: &HeadHandle, inbox: &mpsc::Receiver<(Sender<Down>, Erran
                 continue;
             }
         };
+        // A run's leases do not wait for their commit, so a full disk would not stop them.
+        while matches!(lease.job, JobId::Run(_)) && head.store.trouble.lock().is_some() {
+            std::thread::sleep(RETRY_PAUSE);
+        }
         while !lease.tasks.is_empty() {
             let load = |job, source, row| head.store.ledger()?.page(job, source, row);
             match pages.rows(lease.job, &spec.inputs, &lengths, lease.tasks.clone(), load) {

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_core::head::Mode;
-use oarsman_exec::files::about;
+use oarsman_exec::files::{about, free_space};
 use oarsman_ledger::{Ledger, Owner, StateDir};
 use oarsman_link::{Link, LocalListener, Peer};
 use oarsman_model::client::Refusal;
-use oarsman_model::{JobId, JobRecord, JobSpec, Progress, Write, calendar_millis};
+use oarsman_model::{Amount, JobId, JobRecord, JobSpec, Progress, Write, calendar_millis};
 use tokio::sync::oneshot;
 
 use crate::head::{self, HeadHandle, Notice, Notify, Parts};
@@ -21,6 +21,8 @@ use crate::printer::Printer;
 use crate::worker::{Guardian, WorkerOptions, WorkerRemote, new_mark};
 use crate::{NodeError, own_folder};
 use output::{PassOn, Standing};
+
+const OFFER: &str = "offer";
 
 /// A run's folder and ledger, owned by this process, before anything runs.
 pub struct RunLedger {
@@ -46,7 +48,10 @@ impl RunLedger {
         if !StateDir::ledger_in(&state.folder_of(job)).exists() {
             return Err(NodeError::Invalid(Refusal::NoSuchJob(job).to_string()));
         }
-        let run = Self::own(state, job, take_over, Ledger::open)?;
+        let run = Self::own(state, job, take_over, Ledger::open).map_err(|error| match error {
+            NodeError::InUse(_) => NodeError::Invalid(format!("job {job} is running")),
+            error => error,
+        })?;
         let record = run.ledger.job(job).map_err(NodeError::in_ledger(&StateDir::ledger_in(&run.folder)))?;
         Ok((
             run,
@@ -58,7 +63,21 @@ impl RunLedger {
 
     /// Replaces the settings of a reopened job.
     pub fn change_spec(&mut self, spec: Arc<JobSpec>) -> Result<(), NodeError> {
-        let stored = self.ledger.commit(&[Write::Job { job: self.job, spec }], calendar_millis());
+        self.store(Write::Job { job: self.job, spec })
+    }
+
+    /// Stores the named resources that the machine was said to have, for [`Self::offer`].
+    pub fn remember_offer(&mut self, offer: &[(String, Amount)]) -> Result<(), NodeError> {
+        if offer.is_empty() { Ok(()) } else { self.store(Ledger::write_setting(OFFER, &offer)) }
+    }
+
+    pub fn offer(&self) -> Result<Vec<(String, Amount)>, NodeError> {
+        let offer = self.ledger.setting(OFFER).map(Option::unwrap_or_default);
+        offer.map_err(NodeError::in_ledger(&StateDir::ledger_in(&self.folder)))
+    }
+
+    fn store(&mut self, write: Write) -> Result<(), NodeError> {
+        let stored = self.ledger.commit(&[write], calendar_millis());
         stored.map_err(NodeError::in_ledger(&StateDir::ledger_in(&self.folder)))
     }
 
@@ -105,7 +124,8 @@ impl LocalRun {
         let standing =
             Standing { lengths: progress.lengths, total: progress.total, to_run: progress.unfinished };
         let gate = Box::new(
-            PassOn::new(job, spec, standing, &ledger, printer).map_err(NodeError::in_ledger(&path))?,
+            PassOn::new(job, spec, standing, &ledger, free_space(&folder), printer)
+                .map_err(NodeError::in_ledger(&path))?,
         );
         let parts = Parts { mode: Mode::Local, ledger, owner, first_job: job, gate, notify };
         let head = head::start(parts, |_| None).map_err(NodeError::in_ledger(&path))?;

@@ -21,6 +21,8 @@ use crate::printer::Printer;
 const KEPT: usize = 32 << 20;
 const KEPT_OF_FAILURES: usize = 16 << 20;
 const KEPT_OF_A_STREAM: u64 = 1 << 20;
+/// What is kept only for `logs` must not be what fills the disk.
+const PARTS_OF_FREE_SPACE: u64 = 10;
 /// Output that waits for its turn goes to the ledger in transactions of about this size.
 const STORED_AT_ONCE: usize = 4 << 20;
 const EARLY_TASKS: &str = "tasks to print";
@@ -62,12 +64,14 @@ impl PassOn {
         spec: Arc<JobSpec>,
         standing: Standing,
         ledger: &Ledger,
+        free_space: u64,
         printer: Printer,
     ) -> Result<Self, LedgerError> {
         let Standing { lengths, total, to_run: mut unprinted } = standing;
         let mut early: TaskSet = ledger.setting(EARLY_TASKS)?.unwrap_or_default();
         early.remove_all(&unprinted);
         unprinted.insert_all(&early);
+        let affordable = (free_space / PARTS_OF_FREE_SPACE) as usize;
         let (pages, spool, ahead) = Default::default();
         Ok(Self {
             job,
@@ -80,8 +84,8 @@ impl PassOn {
             unprinted,
             early,
             total,
-            room: KEPT,
-            room_for_failures: KEPT_OF_FAILURES,
+            room: KEPT.min(affordable),
+            room_for_failures: KEPT_OF_FAILURES.min(affordable),
         })
     }
 

@@ -47,6 +47,8 @@ struct State {
     to_start: VecDeque<Start>,
     /// Threads that will look at `to_start` before they do anything else.
     available: usize,
+    /// How many more may be made. Each holds descriptors, also while its attempt is finishing.
+    spare_threads: u64,
     finishing: usize,
     chores: Vec<Chore>,
     main_wakes_at: Moment,
@@ -68,6 +70,7 @@ impl Slots {
             controls,
             to_start,
             available: 0,
+            spare_threads: oarsman_exec::linux::attempts_within_open_files(),
             finishing: 0,
             chores,
             main_wakes_at: Moment::NEVER,
@@ -110,7 +113,8 @@ impl Slots {
             self.has_work.notify_one();
         }
         // If no thread can be had now, an earlier one takes the start when it is done, or the next event tries again.
-        while state.available < state.to_start.len() && self.add_thread() {
+        while state.available < state.to_start.len() && state.spare_threads > 0 && self.add_thread() {
+            state.spare_threads -= 1;
             state.available += 1;
         }
         if was_congested && !state.core.is_congested() {

@@ -43,6 +43,7 @@ pub fn become_spawner_if_asked() {
 fn prepare() -> io::Result<()> {
     linux::leave_session()?;
     linux::adopt_orphans()?;
+    linux::unblock_signals();
     linux::raise_open_files_limit();
     linux::name_process(c"oarsman")
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use oarsman_exec::files::about;
 use oarsman_ledger::{Claim, Ledger, Owner, StateDir};
 use oarsman_link::{Credentials, Link, LinkError};
 use oarsman_model::Up;
@@ -68,7 +69,7 @@ impl Carrier {
                     Ok(link) => Connection::new(link),
                     Err(error) if error.is_refusal() => return Err(link_error(error)),
                     Err(_) if !StateDir::ledger_in(folder).exists() => return Ok(Delivery::NoHead),
-                    Err(cause) => match (Owner::claim_briefly(folder)?, credentials) {
+                    Err(cause) => match (Owner::claim_briefly(folder).map_err(about(folder))?, credentials) {
                         (Claim::Owned(owner), _) => return answer_from_ledger(folder, &owner, request),
                         (Claim::Busy, _) if matches!(cause, LinkError::TimedOut) => {
                             return Err(Error::engine(format!(
