@@ -1,0 +1,37 @@
+//! Memory grows neither with the inputs nor with the output.
+
+use super::{AWAIT_GO, shell};
+use crate::support::{Sandbox, wait_until};
+
+/// The larger peak of the run's two processes, in MiB, once a task has done `work`.
+fn peak_after(sandbox: &Sandbox, options: &str, work: &str) -> u64 {
+    let task = format!(": {{}}; {work}; echo $PPID > worker; {AWAIT_GO}");
+    let run =
+        sandbox.start("run", shell(sandbox, &format!("exec oarsman run -j1 {options} '{task}' > /dev/null")));
+    wait_until("the work is done", || sandbox.read("worker").ends_with('\n'));
+    let peak_kib = |pid: String| {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", pid.trim())).unwrap();
+        status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap().parse::<u64>().unwrap()
+    };
+    peak_kib(run.0.id().to_string()).max(peak_kib(sandbox.read("worker"))) / 1024
+}
+
+#[test]
+fn a_range_is_never_written_out() {
+    let peak = peak_after(&Sandbox::new(), "--range 1..100000000", "true");
+    assert!(peak < 30, "{peak} MiB");
+}
+
+#[test]
+fn a_million_lines_are_not_held() {
+    let sandbox = Sandbox::new();
+    sandbox.write("list", "data/some/folder/with/one/of/many/files.fits\n".repeat(1_000_000));
+    let peak = peak_after(&sandbox, "--from list", "true");
+    assert!(peak < 40, "{peak} MiB");
+}
+
+#[test]
+fn long_output_is_not_held() {
+    let peak = peak_after(&Sandbox::new(), "--range 1..1", "head -c 150000000 /dev/zero");
+    assert!(peak < 64, "{peak} MiB");
+}
