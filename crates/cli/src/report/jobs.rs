@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use clap::Args;
 use oarsman::{Directory, JobState, Result, Status};
-use oarsman_model::JobId;
+use oarsman_model::{Intake, JobId};
 use serde::Serialize;
 
 use super::summary;
@@ -119,6 +119,9 @@ impl ShowStatus {
         }
         line.remark.iter().try_for_each(|remark| writeln!(out, "  note     {remark}"))?;
         match (status.state, job) {
+            (JobState::Interrupted, JobId::Run(_)) if status.record.progress.intake == Intake::Loading => {
+                writeln!(out, "  note     it stopped before its inputs were stored; run it again")?
+            }
             (JobState::Interrupted, JobId::Run(_)) => writeln!(out, "  go on    oarsman resume {job}")?,
             (JobState::Interrupted, JobId::Served(_)) => writeln!(out, "  go on    oarsman serve")?,
             (JobState::Ended, _) if line.failed > 0 => {
