@@ -112,8 +112,18 @@ impl MemoryKills {
         noticed.is_some_and(|noticed| noticed.elapsed() < Self::RECENT)
     }
 
+    /// That of this process's control group if it has one, since the host's includes the kills of other users.
     fn count() -> Option<i64> {
-        procfs::vmstat().ok()?.get("oom_kill").copied()
+        let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        let of_group = |line: &str| {
+            let file = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+                [_, "", group] => format!("/sys/fs/cgroup{group}/memory.events"),
+                [_, "memory", group] => format!("/sys/fs/cgroup/memory{group}/memory.oom_control"),
+                _ => return None,
+            };
+            fs::read_to_string(file).ok()?.lines().find_map(|it| it.strip_prefix("oom_kill ")?.parse().ok())
+        };
+        groups.lines().find_map(of_group).or_else(|| procfs::vmstat().ok()?.get("oom_kill").copied())
     }
 }
 

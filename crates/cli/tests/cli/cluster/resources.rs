@@ -89,11 +89,11 @@ fn an_out_of_memory_kill_is_named_and_the_retry_asks_for_more() {
     let mut confined = cluster.shell(&format!(r#"echo $$ > {}/cgroup.procs; exec "$0" "$@""#, limit.0));
     confined.arg(BINARY);
     let _small = cluster.worker_by(confined, "small", &[]);
+    let _big = cluster.worker("big", &["--mem", "1G"]);
+    cluster.ok(&["worker", "disable", "big"]);
     let hog = "echo $OARSMAN_MEM >> asked; exec dd if=/dev/zero of=/dev/null bs=150M count=1";
     cluster.assert_fails(&["submit", "--wait", "--once", "--mem", "20M", hog], 1, "out of memory");
 
-    let _big = cluster.worker("big", &["--mem", "1G"]);
-    cluster.ok(&["worker", "disable", "big"]);
     let held = format!("until [ -e go ]; do echo 1 >> beats; sleep 0.05; done; {hog}");
     let job = cluster.submit(&["--once", "--mem", "20M", "--retries", "1", &held]);
     cluster.await_beat(1);
@@ -101,4 +101,8 @@ fn an_out_of_memory_kill_is_named_and_the_retry_asks_for_more() {
     cluster.release(&job);
     assert_eq!(cluster.tasks(&job, "worker"), ["big"]);
     assert!(cluster.lines("asked")[2].parse::<u64>().unwrap() > 150 << 20);
+
+    // The kills in the small worker's group say nothing about a task outside it.
+    let killed = cluster.call(&["submit", "--wait", "--once", "--mem", "1G", "kill -9 $$"]);
+    assert!(killed.code == Some(1) && !killed.stderr.contains("memory"), "{killed:?}");
 }
