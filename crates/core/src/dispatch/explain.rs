@@ -11,6 +11,7 @@ use crate::head::Mode;
 
 /// How many names a line of explanation lists.
 const NAMES_SHOWN: usize = 4;
+const BUSY: &str = "is busy with";
 /// A link that is cut looks open, but several heartbeats are missing by then.
 const NOTABLE_SILENCE_SECS: u64 = 3;
 
@@ -119,6 +120,11 @@ impl Dispatcher {
         for (&worker, member) in &self.members {
             names_by_reason.entry(self.why_not_on(id, worker)).or_default().insert(member.name.clone());
         }
+        if names_by_reason.keys().filter(|reason| reason.starts_with(BUSY)).count() > NAMES_SHOWN {
+            let busy = names_by_reason.extract_if(.., |reason, _| reason.starts_with(BUSY));
+            let names = busy.flat_map(|(_, names)| names).collect();
+            names_by_reason.insert(format!("{BUSY} various jobs"), names);
+        }
         names_by_reason
             .into_iter()
             .map(|(reason, names)| format!("{}: {reason}", list(names.into_iter())))
@@ -134,7 +140,7 @@ impl Dispatcher {
         } else if let Some(objection) = self.objection(id, worker) {
             job.health.setup_failure(worker).map_or(objection.into(), |cause| format!("{objection}: {cause}"))
         } else if !member.free(&self.jobs).fits(&job.footprint) {
-            format!("is busy with job {}", list(member.shares.keys().map(JobId::to_string)))
+            format!("{BUSY} job {}", list(member.shares.keys().map(JobId::to_string)))
         } else if job.ready.is_empty() {
             "does not suit the retries that wait: they need another worker, more memory, or to run apart"
                 .into()

@@ -64,13 +64,13 @@ impl Dispatcher {
         self.hungry.remove(&worker);
         let member = self.members.get(&worker).filter(|member| self.takes_work(member))?;
         let (capacity, mut free) = (member.capacity.clone(), member.free(&self.jobs));
-        let mut unreserved = free.clone();
+        let (mut unreserved, leaves_at) = (free.clone(), member.leaves_at);
         let mut round = Round { worker, leases: Vec::new(), rival: None };
         let mut too_big: Vec<Resources> = Vec::new();
         let mut cursor = None;
-        while let Some(rank) =
-            self.queue.first_after(cursor, |asked| capacity.fits(asked) && !too_big.contains(asked))
-        {
+        while let Some(rank) = self.queue.first_after(cursor, |asked, time| {
+            self.now + time <= leaves_at && capacity.fits(asked) && !too_big.contains(asked)
+        }) {
             cursor = Some(rank);
             if self.objection(rank.job, worker).is_some() {
                 continue;

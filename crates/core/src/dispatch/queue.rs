@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
+use std::time::Duration;
 
 use oarsman_model::{Amount, JobId, Resources};
 
@@ -30,15 +31,31 @@ impl Rank {
 /// Grouped by what a task asks for, so that any number of jobs that do not fit are passed over in one step.
 #[derive(Default)]
 pub(super) struct Queue {
-    by_footprint: BTreeMap<Resources, BTreeSet<Rank>>,
+    groups: BTreeMap<Needs, Group>,
+    /// Each group by its first job, so that a search ends early however many groups there are.
+    fronts: BTreeMap<Rank, Needs>,
     turns: u64,
     /// There is something new for workers that had found nothing.
     pub has_grown: bool,
 }
 
+/// A footprint and a [`time_class`].
+type Needs = (Resources, u32);
+
+struct Group {
+    ranks: BTreeSet<Rank>,
+    /// None of them requests less.
+    least_time: Duration,
+}
+
+/// Eight classes for each doubling, so that jobs which each state their own time still form few groups.
+fn time_class(time: Duration) -> u32 {
+    time.as_secs_f32().to_bits() >> (f32::MANTISSA_DIGITS - 4)
+}
+
 impl Queue {
     pub fn is_empty(&self) -> bool {
-        self.by_footprint.is_empty()
+        self.groups.is_empty()
     }
 
     pub fn next_turn(&mut self) -> u64 {
@@ -46,20 +63,43 @@ impl Queue {
         self.turns
     }
 
-    pub fn first_after(&self, after: Option<Rank>, accepts: impl Fn(&Resources) -> bool) -> Option<Rank> {
+    /// `accepts` gets a footprint, and the least time that the jobs which have it may request.
+    pub fn first_after(
+        &self,
+        after: Option<Rank>,
+        accepts: impl Fn(&Resources, Duration) -> bool,
+    ) -> Option<Rank> {
         let bounds = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
-        let accepted = self.by_footprint.iter().filter(|(footprint, _)| accepts(footprint));
-        accepted.filter_map(|(_, ranks)| ranks.range(bounds).next().copied()).min()
+        let mut first: Option<Rank> = None;
+        for (&front, needs) in &self.fronts {
+            if first.is_some_and(|first| first < front) {
+                break;
+            }
+            let group = &self.groups[needs];
+            if accepts(&needs.0, group.least_time) {
+                first = first.into_iter().chain(group.ranks.range(bounds).next().copied()).min();
+            }
+        }
+        first
     }
 
-    fn replace(&mut self, footprint: &Resources, old: Option<Rank>, new: Option<Rank>) {
-        let ranks = self.by_footprint.entry(footprint.clone()).or_default();
-        if let Some(old) = old {
-            ranks.remove(&old);
+    fn replace(&mut self, job: &Job, new: Option<Rank>) {
+        let time = job.spec.time_request.unwrap_or_default();
+        let key = (job.footprint.clone(), time_class(time));
+        let group =
+            self.groups.entry(key.clone()).or_insert(Group { ranks: BTreeSet::new(), least_time: time });
+        group.least_time = group.least_time.min(time);
+        if let Some(front) = group.ranks.first() {
+            self.fronts.remove(front);
         }
-        ranks.extend(new);
-        if ranks.is_empty() {
-            self.by_footprint.remove(footprint);
+        if let Some(old) = job.rank {
+            group.ranks.remove(&old);
+        }
+        group.ranks.extend(new);
+        if let Some(&front) = group.ranks.first() {
+            self.fronts.insert(front, key);
+        } else {
+            self.groups.remove(&key);
         }
     }
 }
@@ -74,7 +114,7 @@ impl Dispatcher {
                 job.last_served = self.now;
                 job.reserved_on.clear();
             }
-            self.queue.replace(&job.footprint, job.rank, rank);
+            self.queue.replace(job, rank);
             job.rank = rank;
         }
     }

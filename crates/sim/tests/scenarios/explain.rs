@@ -69,6 +69,15 @@ fn other_jobs_are_ahead() {
 }
 
 #[test]
+fn many_busy_workers_share_a_line() {
+    let mut cluster = workers_with_cpus([1; 6]);
+    for _ in 0..6 {
+        cluster.submit(tasks(1).lasting(secs(100)));
+    }
+    assert_reason(&mut cluster, tasks(1), "w0, w1, w2, w3 and 2 more: is busy with various jobs");
+}
+
+#[test]
 fn a_fault_is_in_the_way() {
     let mut cluster = workers_with_cpus([1]);
     let job = cluster.submit(tasks(9).lasting(secs(2)));

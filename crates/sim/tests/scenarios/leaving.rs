@@ -10,6 +10,18 @@ fn limited_to(seconds: u64) -> Machine {
 }
 
 #[test]
+fn a_job_that_fits_the_time_left_is_found_among_many_that_nearly_do() {
+    let mut cluster = Cluster::with_machines([limited_to(1005)]);
+    let requesting = |seconds| tasks(1).with(|spec| spec.time_request = Some(secs(seconds)));
+    let requests =
+        (1000..1100).chain([980, 60]).map(|seconds| cluster.prepare(requesting(seconds))).collect();
+    let jobs = cluster.submit_all(requests);
+    cluster.run_for(secs(5));
+    let started = jobs.iter().filter(|&&job| cluster.runs(job).next().is_some());
+    assert_eq!(started.copied().collect::<Vec<_>>(), jobs[100..]);
+}
+
+#[test]
 fn a_drained_worker_finishes_its_tasks_and_leaves() {
     let mut cluster = Cluster::with_workers(2);
     let job = cluster.submit(tasks(12).lasting(secs(10)));

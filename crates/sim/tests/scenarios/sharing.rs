@@ -8,6 +8,17 @@ use oarsman_sim::{Cluster, Machine, millis, secs, tasks};
 use crate::support::*;
 
 #[test]
+fn jobs_with_unlike_requests_start_in_the_order_of_their_submission() {
+    let mut cluster = Cluster::with_machines([Machine { capacity: memory(1, 1), ..Machine::with_cpus(1) }]);
+    let asking = |memory| tasks(1).with(|spec| spec.request.memory = memory);
+    let requests = [3, 1, u64::MAX, 2, 1, 3, 2].map(|memory| cluster.prepare(asking(memory)));
+    let mut jobs = cluster.submit_all(requests.into());
+    cluster.run_for(secs(10));
+    jobs.remove(2);
+    assert_eq!(cluster.all_runs().iter().map(|run| run.attempt.job).collect::<Vec<_>>(), jobs);
+}
+
+#[test]
 fn a_late_joiner_runs_the_setup_once_and_takes_tasks() {
     let mut cluster = Cluster::with_workers(1);
     let job = cluster.submit(tasks(40).set_up_in(secs(2)));
