@@ -33,6 +33,9 @@ pub struct Clean {
 impl Clean {
     pub fn perform(self, directory: &Directory) -> Result<()> {
         let (mut chosen, mut kept) = (self.jobs.clone(), 0u32);
+        if !self.dry_run {
+            directory.state.remove_abandoned_pools();
+        }
         if self.jobs.is_empty() {
             directory.visit_jobs(|status| {
                 match status.inspect_err(|error| say!("warning: {error}; it is deleted only if you name it"))

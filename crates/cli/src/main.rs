@@ -1,5 +1,6 @@
 //! The `oarsman` command: parses the call, hands it on, and turns the outcome into an exit status.
 
+mod bridge;
 mod clean;
 mod cluster;
 mod job;
@@ -13,7 +14,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use oarsman::{Directory, ErrorKind, Result};
+use oarsman::{Directory, ErrorKind, Program, Result, Tasks};
 
 use text::say;
 
@@ -81,9 +82,12 @@ enum Action {
     Token(cluster::Token),
     /// Bring the served head's ledger back from its backup
     Restore(cluster::Restore),
+    /// Serve the Python package over stdin and stdout
+    #[command(hide = true)]
+    Bridge(bridge::Bridge),
 }
 
-fn perform(Call { connect, action }: Call) -> Result<ExitCode> {
+fn perform(Call { connect, action }: Call, program: Program) -> Result<ExitCode> {
     let found = Directory::from_env()?;
     let directory = &Directory { connect: connect.or(found.connect.clone()), ..found };
     match action {
@@ -106,15 +110,17 @@ fn perform(Call { connect, action }: Call) -> Result<ExitCode> {
         Action::Fetch(fetch) => fetch.perform(directory),
         Action::Token(token) => token.perform(directory),
         Action::Restore(restore) => restore.perform(directory),
+        Action::Bridge(bridge) => bridge.perform(directory, program),
     }
     .map(|()| ExitCode::SUCCESS)
 }
 
 fn main() -> ExitCode {
-    oarsman_node::worker::become_spawner_if_asked();
-    perform(Call::parse()).unwrap_or_else(|error| {
+    let program = Tasks::new().start();
+    perform(Call::parse(), program).unwrap_or_else(|error| {
         let status = match error.kind {
             ErrorKind::ClosedOutput => return ExitCode::from(128 + libc::SIGPIPE as u8),
+            ErrorKind::TaskFailed => 1,
             ErrorKind::Invalid | ErrorKind::NoSuchJob => 2,
             ErrorKind::Unreachable | ErrorKind::Engine => 3,
         };

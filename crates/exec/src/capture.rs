@@ -1,6 +1,6 @@
 //! Reads an attempt's pipes. Short output stays with the result; long or slow output goes ahead in chunks.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use oarsman_model::{Captured, Chunk, OutputPlace, Stream};
@@ -12,6 +12,7 @@ use crate::Sink;
 /// Output that has waited so long goes ahead, so that `logs` shows a running task.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const FIRST_READ: usize = 512;
+const READS_TO_EMPTY_A_PIPE: usize = 10;
 
 pub(crate) struct Capture {
     pipe: Option<OwnedFd>,
@@ -41,8 +42,16 @@ impl Captures {
         Self { streams, by_line }
     }
 
-    pub fn read_from(&mut self, pipes: [Option<OwnedFd>; 2]) {
-        self.streams.iter_mut().zip(pipes).for_each(|(capture, pipe)| capture.pipe = pipe);
+    pub fn add_pipes(&mut self, pipes: [Option<OwnedFd>; 2]) {
+        self.streams
+            .iter_mut()
+            .zip(pipes)
+            .filter(|(_, pipe)| pipe.is_some())
+            .for_each(|(capture, pipe)| capture.pipe = pipe);
+    }
+
+    pub fn take_pipes(&mut self) -> [Option<OwnedFd>; 2] {
+        self.streams.each_mut().map(|capture| capture.pipe.take())
     }
 
     pub fn are_open(&self) -> bool {
@@ -51,11 +60,34 @@ impl Captures {
 
     /// Waits up to `patience` for output and takes what there is. Returns whether a pipe had news.
     pub fn pump(&mut self, patience: Duration, sink: &mut dyn Sink) -> bool {
-        let pipes = self.streams.iter().filter_map(|capture| capture.pipe.as_ref());
-        let mut polled: Vec<PollFd> = pipes.map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
-        let has_news =
-            poll(&mut polled, Timespec::try_from(patience).ok().as_ref()).is_ok_and(|ready| ready > 0);
-        let events: Vec<PollFlags> = polled.iter().map(PollFd::revents).collect();
+        self.pump_beside(None, patience, sink).0
+    }
+
+    /// Returns whether `socket` can be read. By then, what was printed before it was written to has been taken.
+    pub fn pump_until(&mut self, socket: BorrowedFd, patience: Duration, sink: &mut dyn Sink) -> bool {
+        let (mut has_news, is_readable) = self.pump_beside(Some(socket), patience, sink);
+        // A thread that never stops printing must not hold the socket up.
+        for _ in 0..READS_TO_EMPTY_A_PIPE {
+            has_news = has_news && is_readable && self.pump(Duration::ZERO, sink);
+        }
+        is_readable
+    }
+
+    /// Returns whether a pipe had news, and whether the socket has.
+    fn pump_beside(
+        &mut self,
+        socket: Option<BorrowedFd>,
+        patience: Duration,
+        sink: &mut dyn Sink,
+    ) -> (bool, bool) {
+        let pipes = self.streams.iter().filter_map(|capture| capture.pipe.as_ref()).map(AsFd::as_fd);
+        // The socket is first, so that the pipes are looked at after it.
+        let mut polled: Vec<PollFd> =
+            socket.into_iter().chain(pipes).map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
+        _ = poll(&mut polled, Timespec::try_from(patience).ok().as_ref());
+        let mut events: Vec<PollFlags> = polled.iter().map(PollFd::revents).collect();
+        let is_readable = socket.is_some() && !events.remove(0).is_empty();
+        let has_news = events.iter().any(|events| !events.is_empty());
         for (capture, events) in self.streams.iter_mut().filter(|capture| capture.pipe.is_some()).zip(events)
         {
             if events.contains(PollFlags::IN) {
@@ -65,7 +97,7 @@ impl Captures {
             }
             capture.send_if_due(self.by_line, sink);
         }
-        has_news
+        (has_news, is_readable)
     }
 
     /// Adds a line of ours to the attempt's stderr.

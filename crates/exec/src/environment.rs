@@ -7,11 +7,13 @@ use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use oarsman_model::{Amount, JobId, JobSpec};
 use parking_lot::Mutex;
 use rustix::fs::{Access, access};
 
+use crate::Runners;
 use crate::files::as_path;
 use crate::linux::{MARK_VARIABLE, MemoryKills};
 use crate::staging::{Scratch, Stage};
@@ -40,7 +42,8 @@ pub struct Host {
     /// The threads that a task should use when its job does not say.
     pub default_threads: u32,
     pub memory_kills: MemoryKills,
-    pub scratch: Option<Scratch>,
+    pub scratch: Scratch,
+    pub runners: Runners,
     pub(crate) null: File,
 }
 
@@ -50,7 +53,8 @@ impl Host {
         gpu_variable: String,
         gpus: Vec<String>,
         default_threads: u32,
-        scratch: Option<Scratch>,
+        slots: u32,
+        scratch: Scratch,
     ) -> io::Result<Self> {
         Ok(Self {
             name,
@@ -59,6 +63,7 @@ impl Host {
             default_threads,
             memory_kills: MemoryKills::watch(),
             scratch,
+            runners: Runners::for_slots(slots),
             null: File::open("/dev/null")?,
         })
     }
@@ -70,14 +75,14 @@ pub struct JobSite {
     pub(crate) folder_text: CString,
     pub(crate) environment: Vec<CString>,
     pub(crate) stage: Option<Stage>,
+    pub(crate) has_had_runner: AtomicBool,
     search_path: Option<Vec<u8>>,
     programs: Mutex<HashMap<Vec<u8>, CString>>,
 }
 
 impl JobSite {
     pub fn new(host: &Host, job: JobId, spec: Arc<JobSpec>) -> Self {
-        let stage =
-            host.scratch.as_ref().filter(|_| spec.staging.is_used()).map(|scratch| scratch.stage(job));
+        let stage = spec.staging.is_used().then(|| host.scratch.stage(job));
         let folder =
             stage.as_ref().map_or_else(|| as_path(&spec.folder).into(), |stage| stage.folder.clone());
         let mut variables: BTreeMap<Vec<u8>, Vec<u8>> =
@@ -105,6 +110,7 @@ impl JobSite {
             search_path: variables.remove(&b"PATH"[..]),
             folder_text: CString::new(folder.as_os_str().as_bytes()).unwrap_or_default(),
             programs: Mutex::default(),
+            has_had_runner: AtomicBool::new(false),
             spec,
             folder,
             stage,

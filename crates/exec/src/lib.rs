@@ -9,10 +9,12 @@ mod environment;
 pub mod files;
 mod leftovers;
 pub mod linux;
+mod runner;
 mod slot;
 mod staging;
 
 pub use control::Control;
 pub use environment::{Host, JobSite, find_program};
+pub use runner::{Bundle, Runners};
 pub use slot::{Assignment, Sink, Slot};
 pub use staging::{FileSource, Scratch};

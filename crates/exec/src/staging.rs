@@ -49,6 +49,12 @@ pub(crate) struct Stage {
     placed: Mutex<HashMap<Vec<u8>, (usize, Presence)>>,
 }
 
+/// A file that stays in the cache for as long as this lives.
+pub(crate) struct Blob {
+    pub path: PathBuf,
+    _in_use: Presence,
+}
+
 /// Whether a file is there yet. Held while it is being written.
 type Presence = Arc<Mutex<bool>>;
 
@@ -86,15 +92,28 @@ impl Scratch {
 
     /// Tasks get a copy, so that one which changes its input cannot spoil the cache.
     fn copy(&self, file: &SentFile, to: &Path, control: &Control) -> io::Result<()> {
-        let entry = self.admit(file)?;
+        let cached = self.obtain(file, control)?;
+        write_whole(to, file.executable, |draft| io::copy(&mut File::open(&cached.path)?, draft).map(drop))
+            .map(drop)
+    }
+
+    /// The job's one sent file of this name, where it lies in the cache.
+    pub(crate) fn blob(&self, job: JobId, name: &[u8], control: &Control) -> io::Result<Blob> {
+        match &self.source.files(job, name, control)?[..] {
+            [file] => self.obtain(file, control),
+            _ => Err(io::Error::other(format!("the job has no blob named {}", as_path(name).display()))),
+        }
+    }
+
+    fn obtain(&self, file: &SentFile, control: &Control) -> io::Result<Blob> {
+        let (entry, path) = (self.admit(file)?, self.cached_path(file.blob));
         let mut is_present = entry.lock();
-        let cached = self.cached_path(file.blob);
         if !*is_present {
-            write_whole(&cached, false, |draft| self.download(file, draft, control))?;
+            // It may be a runner's program.
+            write_whole(&path, true, |draft| self.download(file, draft, control))?;
             *is_present = true;
         }
-        write_whole(to, file.executable, |draft| io::copy(&mut File::open(&cached)?, draft).map(drop))
-            .map(drop)
+        Ok(Blob { path, _in_use: entry.clone() })
     }
 
     fn admit(&self, file: &SentFile) -> io::Result<Presence> {

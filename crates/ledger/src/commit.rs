@@ -74,6 +74,7 @@ impl Ledger {
                 self.execute("UPDATE jobs SET stage = 2 WHERE id = ? AND stage = 1", [job_key(*job)])
             }
             Write::Remove(job) => self.remove(*job),
+            Write::Trim { job, before } => self.trim(*job, *before),
             Write::Chunk { job, chunk, provisional } => {
                 let OutputPlace { task, attempt, stream, offset } = chunk.place;
                 self.execute(
@@ -135,6 +136,21 @@ impl Ledger {
             }
             None => self.execute("DELETE FROM named WHERE kind = ? AND name = ?", [kind, name]),
         }
+    }
+
+    fn trim(&self, job: JobId, before: TaskIndex) -> Result<()> {
+        if !self.spec(job)?.is_some_and(|spec| spec.is_transient()) {
+            return Ok(());
+        }
+        let key = job_key(job);
+        // Results that no checkpoint covers are still needed to open the job.
+        let sql = "DELETE FROM journal INDEXED BY journal_by_bucket
+                   WHERE job = ?1 AND bucket < ?2 AND serial < (SELECT serial FROM checkpoints WHERE job = ?1)";
+        self.execute(sql, params![key, before / BUCKET])?;
+        let sql = "DELETE FROM pages WHERE job = ?1 AND source = 0
+                   AND first_row < (SELECT max(first_row) FROM pages WHERE job = ?1 AND source = 0 AND first_row <= ?2)";
+        self.execute(sql, params![key, before])?;
+        self.execute("DELETE FROM chunks WHERE job = ? AND task < ?", params![key, before])
     }
 
     fn remove(&self, job: JobId) -> Result<()> {

@@ -1,8 +1,9 @@
 //! Finds the values of tasks in the stored pages of a job's inputs.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use oarsman_model::{Inputs, JobId, Rows, Span};
+use oarsman_model::{Inputs, JobId, Rows, Span, TaskIndex};
 use rusqlite::params;
 
 use crate::Ledger;
@@ -10,6 +11,7 @@ use crate::error::{LedgerError, Result};
 use crate::record::{decode, job_key};
 
 const CACHED_PAGES: usize = 12;
+const CACHED_PACKS: usize = 4;
 
 /// The pages that were read last. Pages never change, so it needs no ledger while they suffice.
 #[derive(Default)]
@@ -19,7 +21,7 @@ pub struct CachedPage {
     job: JobId,
     source: usize,
     first_row: u32,
-    rows: Rows,
+    rows: Arc<Rows>,
 }
 
 impl CachedPage {
@@ -44,20 +46,39 @@ impl PageCache {
             && let Some(task) = tasks.next()
         {
             inputs.push_task(lengths, task, &mut rows, |source, row, rows| -> Result<()> {
-                let place = match self.0.iter().position(|page| page.has(job, source, row)) {
-                    Some(place) => place,
-                    None => {
-                        self.0.push_front(load(job, source, row)?);
-                        self.0.truncate(CACHED_PAGES.max(2 * inputs.sources.len()));
-                        0
-                    }
-                };
-                let page = &self.0[place];
+                let page =
+                    self.page(job, source, row, CACHED_PAGES.max(2 * inputs.sources.len()), &mut load)?;
                 page.rows.row((row - page.first_row) as usize).for_each(|value| rows.push_value(value));
                 Ok(())
             })?;
         }
         Ok(rows)
+    }
+
+    /// The pack that holds a function task, and the task that it starts with.
+    pub fn pack(
+        &mut self,
+        job: JobId,
+        task: TaskIndex,
+        load: impl FnMut(JobId, usize, u32) -> Result<CachedPage>,
+    ) -> Result<(Arc<Rows>, TaskIndex)> {
+        self.page(job, 0, task, CACHED_PACKS, load).map(|page| (page.rows.clone(), page.first_row))
+    }
+
+    fn page(
+        &mut self,
+        job: JobId,
+        source: usize,
+        row: u32,
+        room: usize,
+        mut load: impl FnMut(JobId, usize, u32) -> Result<CachedPage>,
+    ) -> Result<&CachedPage> {
+        if let Some(place) = self.0.iter().position(|page| page.has(job, source, row)) {
+            return Ok(&self.0[place]);
+        }
+        self.0.push_front(load(job, source, row)?);
+        self.0.truncate(room);
+        Ok(&self.0[0])
     }
 }
 

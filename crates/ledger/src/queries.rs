@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use oarsman_model::client::{Answer, Query, Refusal, Reply, ResultPage};
+use oarsman_model::runner::MAX_PACK_TASKS;
 use oarsman_model::{Change, Chunk, JobId, Judged, OutputPlace, Span, TaskIndex, WorkerId};
 use rusqlite::params;
 
@@ -95,28 +96,44 @@ impl Ledger {
         )
     }
 
-    /// The last result of each task, in the order of tasks.
+    /// The last result of each task, in the order of tasks. Those of bundles may overlap; the later attempt counts.
     pub fn results(&self, job: JobId, tasks: Span, with_output: bool) -> Result<ResultPage> {
-        let mut latest: BTreeMap<TaskIndex, (WorkerId, Judged)> = BTreeMap::new();
+        let mut latest: BTreeMap<(TaskIndex, TaskIndex), (WorkerId, Judged)> = BTreeMap::new();
         let (mut weight, mut current_bucket, mut next) = (0, 0, tasks.end);
+        // A result is filed under its first task.
+        let reach =
+            if self.spec(job)?.is_some_and(|spec| spec.function().is_some()) { MAX_PACK_TASKS } else { 0 };
         let sql = "SELECT bucket, changes FROM journal WHERE job = ? AND bucket >= ? AND bucket < ? ORDER BY bucket, serial";
-        self.scan(sql, params![job_key(job), tasks.start / BUCKET, tasks.end.div_ceil(BUCKET)], |row| {
-            let bucket: TaskIndex = row.get(0)?;
-            if std::mem::replace(&mut current_bucket, bucket) != bucket && weight >= ANSWER_BYTES {
-                next = bucket * BUCKET;
-                return Ok(false);
-            }
-            for (worker, results) in reports_in(row, 1)? {
-                for mut judged in results.into_iter().filter(|judged| tasks.contains(&judged.result.task)) {
-                    if !with_output {
-                        (judged.result.stdout.tail, judged.result.stderr.tail) = Default::default();
-                    }
-                    weight += judged.result.weight();
-                    latest.insert(judged.result.task, (worker, judged));
+        self.scan(
+            sql,
+            params![job_key(job), tasks.start.saturating_sub(reach) / BUCKET, tasks.end.div_ceil(BUCKET)],
+            |row| {
+                let bucket: TaskIndex = row.get(0)?;
+                if std::mem::replace(&mut current_bucket, bucket) != bucket
+                    && weight >= ANSWER_BYTES
+                    && bucket * BUCKET > tasks.start
+                {
+                    next = bucket * BUCKET;
+                    return Ok(false);
                 }
-            }
-            Ok(true)
-        })?;
+                for (worker, results) in reports_in(row, 1)? {
+                    for mut judged in results.into_iter().filter(|judged| {
+                        judged.result.task < tasks.end && judged.result.tasks().end > tasks.start
+                    }) {
+                        if !with_output {
+                            (
+                                judged.result.stdout.tail,
+                                judged.result.stderr.tail,
+                                judged.result.value.tail,
+                            ) = Default::default();
+                        }
+                        weight += judged.result.weight();
+                        latest.insert((judged.result.task, judged.result.count), (worker, judged));
+                    }
+                }
+                Ok(true)
+            },
+        )?;
         let mut batches: Vec<(WorkerId, Vec<Judged>)> = Vec::new();
         for (worker, judged) in latest.into_values() {
             match batches.last_mut() {

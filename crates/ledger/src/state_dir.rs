@@ -3,6 +3,7 @@
 //! ```text
 //! runs/7/   the job r7: ledger.db, lock, owner, socket, and origin (a link whose text is the job's origin)
 //! head/     the same for the served head
+//! pool-ID/  the same for the unnamed jobs of a Python or Rust program, while it runs
 //! join.toml, client.toml
 //! ```
 
@@ -14,6 +15,8 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
 use oarsman_model::JobId;
+
+const POOL: &str = "pool-";
 
 #[derive(Clone, Debug)]
 pub struct StateDir(PathBuf);
@@ -53,6 +56,24 @@ impl StateDir {
         match job {
             JobId::Run(number) => self.0.join("runs").join(number.to_string()),
             JobId::Served(_) => self.head(),
+        }
+    }
+
+    pub fn pool(&self, id: &str) -> PathBuf {
+        self.0.join(format!("{POOL}{id}"))
+    }
+
+    /// Those of programs that were killed. A pool without an owner's record is just starting or ending.
+    pub fn remove_abandoned_pools(&self) {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        for folder in
+            entries.filter(|it| it.file_name().as_bytes().starts_with(POOL.as_bytes())).map(|it| it.path())
+        {
+            if folder.join("owner").is_symlink()
+                && matches!(crate::Owner::claim_briefly(&folder), Ok(crate::Claim::Owned(_)))
+            {
+                drop(fs::remove_dir_all(folder));
+            }
         }
     }
 

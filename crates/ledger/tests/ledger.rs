@@ -16,7 +16,7 @@ const JOB: JobId = JobId::Served(1);
 
 fn submission(job: JobId) -> [Write; 2] {
     let spec = JobSpec::new(Work::Command(Template::shell_lines(None)), Inputs::default(), b"/".into());
-    let change = Change::Grown { lengths: Vec::new(), total: 3, intake: Intake::Sealed };
+    let change = Change::Grown { added_bytes: 0, lengths: Vec::new(), total: 3, intake: Intake::Sealed };
     [Write::Job { job, spec: Arc::new(spec) }, Write::Change { job, change }]
 }
 

@@ -56,6 +56,15 @@ pub enum Command {
     Running(JobId),
     Explain(JobId),
     Workers,
+    /// Cancels those of `tasks` that never were lent, or came back unstarted, and answers which they are.
+    /// With `recall`, those that workers hold are asked back, and cancelled if they come.
+    Withdraw {
+        job: JobId,
+        tasks: Vec<Span>,
+        recall: bool,
+    },
+    /// Removes a transient job that has ended.
+    Discard(JobId),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -143,6 +152,11 @@ pub enum Store {
         job: JobId,
         tasks: Vec<Span>,
     },
+    /// Deletes what a transient job has stored for the tasks before this one, which have all ended and been collected.
+    Trim {
+        job: JobId,
+        before: TaskIndex,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -179,6 +193,7 @@ pub enum Answer {
     Lengths(Vec<u64>),
     Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
     Tokens(Vec<(String, Role)>),
+    Tasks(Vec<Span>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -235,6 +250,10 @@ pub enum WorkerState {
 }
 
 impl WorkerState {
+    pub fn takes_work(self) -> bool {
+        matches!(self, Self::Idle | Self::Busy)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Idle => "idle",

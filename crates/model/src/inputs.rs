@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::runner::{MAX_PACK_BYTES, MAX_PACK_TASKS};
+
 /// A job has a task for every combination of one row from each source; the last source varies fastest.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Inputs {
@@ -17,6 +19,8 @@ pub enum Source {
     Range { first: i64, step: i64, count: u32, digits: u8 },
     /// Rows of `width` values, which the ledger keeps in pages.
     List { width: u32 },
+    /// The inputs of a function, which the engine cannot take apart. Each page is a [`Rows::pack`].
+    Packs,
 }
 
 impl Inputs {
@@ -32,7 +36,7 @@ impl Inputs {
     pub fn initial_lengths(&self) -> Vec<u32> {
         let length = |source: &Source| match source {
             Source::Range { count, .. } => *count,
-            Source::List { .. } => 0,
+            Source::List { .. } | Source::Packs => 0,
         };
         self.sources.iter().map(length).collect()
     }
@@ -61,6 +65,7 @@ impl Inputs {
                     rows.push_value(Source::range_value(first, step, digits, row).as_bytes());
                 }
                 Source::List { .. } => copy_stored(place, row, rows)?,
+                Source::Packs => {}
             }
         }
         rows.end_row();
@@ -82,10 +87,22 @@ impl Source {
         format!("{value:0width$}")
     }
 
+    /// Whether these rows, which may come from another process, can be a page of this source.
+    pub fn accepts(&self, rows: &Rows) -> bool {
+        match self {
+            Self::Range { .. } => false,
+            Self::List { width } => rows.width == *width && rows.is_well_formed(),
+            Self::Packs => {
+                rows.width == 0 && (1..=MAX_PACK_TASKS).contains(&rows.len) && rows.weight() <= MAX_PACK_BYTES
+            }
+        }
+    }
+
     pub fn width(&self) -> usize {
         match self {
             Self::Range { .. } => 1,
             Self::List { width } => *width as usize,
+            Self::Packs => 0,
         }
     }
 }
@@ -118,6 +135,15 @@ impl Rows {
 
     pub fn new(width: usize) -> Self {
         Self { width: width as u32, ..Self::default() }
+    }
+
+    /// The inputs of `count` function tasks in one piece.
+    pub fn pack(count: u32, bytes: Vec<u8>) -> Self {
+        Self { len: count, bytes, ..Self::default() }
+    }
+
+    pub fn packed_bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     /// Adds a value to the row being built, which [`Self::end_row`] completes.

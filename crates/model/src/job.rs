@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::runner::Function;
 use crate::template::{PathTemplate, Template};
 use crate::{Inputs, JobId, Progress, Resources, Stream};
 
@@ -47,6 +48,7 @@ pub struct JobSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Work {
     Command(Template),
+    Function(Function),
 }
 
 /// What may happen to a task whose worker went silent.
@@ -119,9 +121,24 @@ impl JobSpec {
         }
     }
 
-    pub fn template(&self) -> &Template {
-        let Work::Command(template) = &self.work;
-        template
+    pub fn template(&self) -> Option<&Template> {
+        if let Work::Command(template) = &self.work { Some(template) } else { None }
+    }
+
+    pub fn function(&self) -> Option<&Function> {
+        if let Work::Function(function) = &self.work { Some(function) } else { None }
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.function().is_some_and(|function| function.is_transient)
+    }
+
+    /// The command as the user wrote it, or the function's name.
+    pub fn label(&self) -> String {
+        match &self.work {
+            Work::Command(template) => template.text(),
+            Work::Function(function) => function.label.clone(),
+        }
     }
 
     pub fn parents(&self) -> impl Iterator<Item = JobId> {
@@ -131,6 +148,17 @@ impl JobSpec {
     /// What a task takes from a worker.
     pub fn footprint(&self) -> Resources {
         Resources { gpus: self.request.gpus.as_device_share(), ..self.request.clone() }
+    }
+}
+
+impl Repeats {
+    /// The stricter wish wins.
+    pub fn chosen(idempotent: bool, at_most_once: bool) -> Self {
+        match (idempotent, at_most_once) {
+            (_, true) => Self::AtMostOnce,
+            (true, _) => Self::Idempotent,
+            _ => Self::OneAtATime,
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod job;
 mod progress;
 mod resources;
 mod result;
+pub mod runner;
 mod task_set;
 pub mod template;
 mod time;

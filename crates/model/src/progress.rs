@@ -8,13 +8,15 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Inputs, Judged, Outcome, Span, Tally, TaskIndex, TaskSet, Verdict, WorkerId, only};
+use crate::{Inputs, Judged, Outcome, Span, Tally, TaskIndex, TaskSet, Verdict, WorkerId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     /// The rows stored for each source of inputs.
     pub lengths: Vec<u32>,
     pub total: u32,
+    /// The weight of the stored pages.
+    pub input_bytes: u64,
     pub intake: Intake,
     pub halt: Option<Halt>,
     /// A task that is in none of these four has succeeded.
@@ -73,6 +75,7 @@ pub enum Change {
         lengths: Vec<u32>,
         total: u32,
         intake: Intake,
+        added_bytes: u64,
     },
     Lent {
         worker: WorkerId,
@@ -89,10 +92,10 @@ pub enum Change {
         tasks: Span,
         blame: Blame,
     },
-    /// A lost worker came back with this task before it was lent again.
+    /// A lost worker came back with these tasks before they were lent again.
     Adopted {
         worker: WorkerId,
-        task: TaskIndex,
+        tasks: Span,
     },
     Reported {
         worker: WorkerId,
@@ -132,7 +135,8 @@ impl Progress {
 
     pub fn apply(&mut self, change: &Change) {
         match change {
-            Change::Grown { lengths, total, intake } => {
+            Change::Grown { lengths, total, intake, added_bytes } => {
+                self.input_bytes += added_bytes;
                 self.unfinished.insert(self.total..*total);
                 self.lengths.clone_from(lengths);
                 (self.total, self.intake) = (*total, *intake);
@@ -146,11 +150,11 @@ impl Progress {
                 self.losses.add(tasks.clone(), (*blame != Blame::None).into());
                 self.strikes.add(tasks.clone(), (*blame == Blame::Sole).into());
             }
-            Change::Adopted { worker, task } => {
-                self.lend(*worker, only(*task));
+            Change::Adopted { worker, tasks } => {
+                self.lend(*worker, tasks.clone());
                 // The worker lives, so the task did not kill it.
                 for tally in [&mut self.attempts, &mut self.losses, &mut self.strikes] {
-                    tally.add(only(*task), -1);
+                    tally.add(tasks.clone(), -1);
                 }
             }
             Change::Reported { worker, results } => {
@@ -201,9 +205,9 @@ impl Progress {
     }
 
     fn record(&mut self, worker: WorkerId, Judged { result, verdict }: &Judged) {
-        let task = only(result.task);
+        let task = result.tasks();
         self.release(worker, task.clone());
-        self.spent.attempts += 1;
+        self.spent.attempts += u64::from(result.count);
         self.spent.wall_micros = self.spent.wall_micros.saturating_add(result.usage.wall_micros);
         self.spent.cpu_micros = self.spent.cpu_micros.saturating_add(result.usage.cpu_micros);
         self.spent.peak_kib = self.spent.peak_kib.max(result.usage.peak_kib);
@@ -243,6 +247,13 @@ impl Progress {
 
     pub fn holds(&self, worker: WorkerId, task: TaskIndex) -> bool {
         self.held.get(&worker).is_some_and(|held| held.contains(task))
+    }
+
+    /// Whether the worker holds all of `tasks`, each at this attempt.
+    pub fn holds_attempt(&self, worker: WorkerId, tasks: Span, attempt: u32) -> bool {
+        !tasks.is_empty()
+            && self.held.get(&worker).is_some_and(|held| held.contains_all(tasks.clone()))
+            && self.attempts.first_run(tasks.clone()) == (attempt.wrapping_sub(1), tasks.end)
     }
 
     /// The number of the attempt that is under way, or else of the next.

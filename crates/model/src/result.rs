@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::TaskIndex;
+use crate::{Span, TaskIndex};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskResult {
     pub task: TaskIndex,
+    /// How many tasks from `task` on this is about. Only function tasks that succeeded or were interrupted share a result.
+    pub count: u32,
     pub attempt: u32,
     pub outcome: Outcome,
     pub usage: Usage,
@@ -17,13 +19,24 @@ pub struct TaskResult {
     pub stderr: Captured,
     /// The content of file `n` travels as [`Stream::file`]`(n)`.
     pub files: Vec<FetchedFile>,
+    /// What a function returned for these tasks, or the details of what it raised. It travels as [`Stream::VALUE`].
+    pub value: Captured,
 }
 
 impl TaskResult {
     /// A result with no usage and no output.
     pub fn bare(task: TaskIndex, attempt: u32, outcome: Outcome) -> Self {
-        let (usage, stdout, stderr, files) = Default::default();
-        Self { task, attempt, outcome, usage, stdout, stderr, files }
+        let (usage, stdout, stderr, files, value) = Default::default();
+        Self { task, count: 1, attempt, outcome, usage, stdout, stderr, files, value }
+    }
+
+    pub fn tasks(&self) -> Span {
+        self.task..self.task.saturating_add(self.count)
+    }
+
+    /// The mean wall time of one of its tasks.
+    pub fn task_time(&self) -> Duration {
+        self.usage.wall() / self.count.max(1)
     }
 
     pub fn printed(&self) -> [(Stream, &Captured); 2] {
@@ -36,7 +49,7 @@ impl TaskResult {
 
     /// Roughly the memory that this takes.
     pub fn weight(&self) -> usize {
-        size_of::<Self>() + self.stdout.tail.len() + self.stderr.tail.len()
+        size_of::<Self>() + self.stdout.tail.len() + self.stderr.tail.len() + self.value.tail.len()
     }
 }
 
@@ -54,6 +67,12 @@ pub enum Outcome {
     FateUnknown,
     /// It was the one suspect on several workers that were lost.
     KillsWorkers,
+    /// A function raised an error or panicked.
+    Raised(String),
+    /// The runner did not start. A worker tells its head so, and gives the tasks back.
+    NotSetUp(String),
+    /// The runner exited with this status in the middle of the task.
+    RunnerExited(i32),
 }
 
 impl Outcome {
@@ -62,7 +81,7 @@ impl Outcome {
     /// As a shell would give it.
     pub fn exit_code(&self) -> Option<i32> {
         match self {
-            Self::Exited(code) => Some(*code),
+            Self::Exited(code) | Self::RunnerExited(code) => Some(*code),
             Self::Signalled(signal) => Some(128 + signal),
             Self::OutOfMemory => Some(128 + 9),
             _ => None,
@@ -80,7 +99,8 @@ impl fmt::Display for Outcome {
             },
             Self::TimedOut => f.write_str("timed out"),
             Self::OutOfMemory => f.write_str("killed for running out of memory"),
-            Self::Broken(cause) => f.write_str(cause),
+            Self::Broken(cause) | Self::Raised(cause) | Self::NotSetUp(cause) => f.write_str(cause),
+            Self::RunnerExited(code) => write!(f, "its process exited with status {code}"),
             Self::Interrupted => f.write_str("interrupted"),
             Self::FateUnknown => f.write_str("fate unknown: its worker was lost, and it runs at most once"),
             Self::KillsWorkers => f.write_str("keeps killing workers: each that ran it was lost"),
@@ -171,13 +191,14 @@ pub struct Stream(pub u32);
 impl Stream {
     pub const STDOUT: Self = Self(0);
     pub const STDERR: Self = Self(1);
+    pub const VALUE: Self = Self(u32::MAX);
 
     pub fn file(index: usize) -> Self {
         Self(2 + index as u32)
     }
 
     pub fn is_file(self) -> bool {
-        self > Self::STDERR
+        self > Self::STDERR && self < Self::VALUE
     }
 }
 

@@ -44,6 +44,14 @@ impl TaskSet {
         self.0.contains(task)
     }
 
+    pub fn contains_all(&self, tasks: Span) -> bool {
+        self.0.contains_range(tasks)
+    }
+
+    pub fn contains_any(&self, tasks: Span) -> bool {
+        self.first_from(tasks.start).is_some_and(|first| first < tasks.end)
+    }
+
     pub fn len(&self) -> u32 {
         self.0.len() as u32
     }
@@ -117,12 +125,23 @@ impl Tally {
         self.0.iter().find(|(_, tasks)| tasks.contains(task)).map_or(0, |(&count, _)| count)
     }
 
-    pub fn add(&mut self, tasks: Span, amount: i32) {
-        for task in tasks {
-            let count = self.get(task).saturating_add_signed(amount);
-            self.clear(task..task + 1);
-            if count > 0 {
-                self.0.entry(count).or_default().insert(task..task + 1);
+    /// The count of the first of `tasks`, and the end of the span from there that shares it.
+    pub fn first_run(&self, tasks: Span) -> (u32, TaskIndex) {
+        let count = self.get(tasks.start);
+        let end = match self.0.get(&count) {
+            Some(counted) => counted.spans_within(tasks.clone()).next().map(|run| run.end),
+            None => self.0.values().filter_map(|counted| counted.first_from(tasks.start)).min(),
+        };
+        (count, end.unwrap_or(tasks.end).min(tasks.end))
+    }
+
+    pub fn add(&mut self, mut tasks: Span, amount: i32) {
+        while !tasks.is_empty() && amount != 0 {
+            let (count, end) = self.first_run(tasks.clone());
+            let run = std::mem::replace(&mut tasks.start, end)..end;
+            self.clear(run.clone());
+            if let count @ 1.. = count.saturating_add_signed(amount) {
+                self.0.entry(count).or_default().insert(run);
             }
         }
     }

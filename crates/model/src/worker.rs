@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    AttemptId, Chunk, JobId, JobSpec, Moment, Resources, Rows, Span, TaskIndex, TaskResult, WorkerId,
-};
+use crate::{Chunk, JobId, JobSpec, Moment, Resources, Rows, Span, TaskIndex, TaskResult, WorkerId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FromWorker {
@@ -44,7 +42,15 @@ pub struct Hello {
     /// The jobs that it knows, each with the number of tasks that it is running.
     pub jobs: Vec<(JobId, u32)>,
     /// Every attempt that it has started and that is not yet committed. It has let go of all else.
-    pub claims: Vec<AttemptId>,
+    pub claims: Vec<Claim>,
+}
+
+/// An attempt at one task, or at a bundle of function tasks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub job: JobId,
+    pub tasks: Span,
+    pub attempt: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,7 +76,7 @@ pub struct Report {
 pub enum ToWorker {
     Welcome {
         hello_sent: Moment,
-        revoked: Vec<AttemptId>,
+        revoked: Vec<Claim>,
     },
     Echo {
         heartbeat_sent: Moment,
@@ -80,10 +86,11 @@ pub enum ToWorker {
         job: JobId,
         spec: Arc<JobSpec>,
     },
-    /// With a row of values for each task.
+    /// With a row for each task from `first` on. A pack comes whole, so it may hold more tasks than are lent.
     Lease {
         lease: Lease,
-        inputs: Rows,
+        inputs: Arc<Rows>,
+        first: TaskIndex,
     },
     /// All reports up to this one are durable.
     Committed {

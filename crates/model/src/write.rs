@@ -71,4 +71,9 @@ pub enum Write {
         key: &'static str,
         value: Vec<u8>,
     },
+    /// See [`crate::client::Store::Trim`].
+    Trim {
+        job: JobId,
+        before: crate::TaskIndex,
+    },
 }

@@ -9,6 +9,8 @@ use oarsman_link::LinkError;
 pub enum NodeError {
     #[error("{} belongs to a process that is still running", .0.display())]
     InUse(PathBuf),
+    #[error("job {0} is running")]
+    Running(oarsman_model::JobId),
     #[error("{} belongs to process {pid} on the host {host}", folder.display())]
     OwnedElsewhere { folder: PathBuf, host: String, pid: String },
     #[error("{}: {source}", path.display())]

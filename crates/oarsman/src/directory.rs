@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use oarsman_exec::files::about;
 use oarsman_ledger::{Claim, Owner, StateDir};
-use oarsman_model::JobId;
+use oarsman_model::{JobId, JobRecord};
 
 use crate::client::Route;
 use crate::{Client, Error, ErrorKind, Result, Status};
@@ -145,6 +145,30 @@ impl Directory {
             }
         }
         Ok(())
+    }
+
+    /// The newest function job of this name, among the served jobs or else among the runs.
+    pub(crate) fn named(&self, name: &str, is_served: bool) -> Result<Option<JobRecord>> {
+        let has_name = |record: &JobRecord| {
+            record.spec.name.as_deref() == Some(name) && record.spec.function().is_some()
+        };
+        if !is_served {
+            for job in self.runs()?.into_iter().rev() {
+                match self.client_of(job).job(job) {
+                    Ok(record) if has_name(&record) => return Ok(Some(record)),
+                    // A run that cannot be read must not stand in the way of all others.
+                    _ => {}
+                }
+            }
+            return Ok(None);
+        }
+        let (mut client, mut after, mut newest) = (self.served(), None, None);
+        loop {
+            let records = client.jobs_after(after)?;
+            let Some(last) = records.last() else { return Ok(newest) };
+            after = Some(last.id);
+            newest = records.into_iter().rfind(has_name).or(newest);
+        }
     }
 
     /// Deletes a run's record, unless a process owns it.

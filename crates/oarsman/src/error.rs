@@ -19,6 +19,8 @@ pub struct Error {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
+    /// One task failed, and the others go on.
+    TaskFailed,
     /// The call or its input was wrong.
     Invalid,
     NoSuchJob,
@@ -83,7 +85,7 @@ impl From<TemplateError> for Error {
 impl From<NodeError> for Error {
     fn from(error: NodeError) -> Self {
         match error {
-            NodeError::Invalid(_) | NodeError::InUse(_) => Self::invalid(error),
+            NodeError::Invalid(_) | NodeError::InUse(_) | NodeError::Running(_) => Self::invalid(error),
             NodeError::OwnedElsewhere { .. } => Self::engine(error)
                 .with_help("if that process is dead, add --take-over to `resume` or `serve`"),
             NodeError::Io(error) => error.into(),

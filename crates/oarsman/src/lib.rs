@@ -1,12 +1,23 @@
 //! Runs very many tasks on whatever machines there are, and loses none of them.
 //!
-//! A [`Client`] submits jobs to a head and reads their state, and a [`Directory`] finds the head of any job.
+//! Define a [`Task`], register it first thing in `main`, and map it over a [`Pool`]:
+//!
+//! ```standalone_crate
+#![doc = include_str!("../examples/primes.rs")]
+//! ```
+//!
+//! The same code runs on a served cluster with [`Pool::connect`]. Below that, [`FunctionJob`] drives runners in any
+//! language, a [`Client`] submits jobs of any kind and reads their state, and a [`Directory`] finds a job's head.
 
 mod client;
 mod directory;
 mod error;
+mod pool;
+mod task;
 
 pub use client::{Client, JobState, Status, TaskView, Upload};
 pub use directory::Directory;
 pub use error::{Error, ErrorKind, Result};
 pub use oarsman_model as model;
+pub use pool::{Collector, Delivery, FunctionJob, Options, Pool, Runner};
+pub use task::{Failure, Program, Results, Task, Tasks, Unordered};

@@ -122,7 +122,11 @@ impl Cluster {
             Effect::Send(link, message) => self.send(link, Direction::Down, Packet::Down(message)),
             Effect::Lend { link, lease, .. } => {
                 let inputs = rows_of(lease.tasks.clone());
-                self.send(link, Direction::Down, Packet::Down(ToWorker::Lease { lease, inputs }));
+                self.send(
+                    link,
+                    Direction::Down,
+                    Packet::Down(ToWorker::Lease { first: lease.tasks.start, lease, inputs: inputs.into() }),
+                );
             }
             Effect::Reply(link, reply) => self.hear_reply(link, reply),
             Effect::Close(link) => self.drop_link(link, Direction::Down),

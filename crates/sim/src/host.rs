@@ -70,6 +70,7 @@ pub(crate) struct WorkerProcess {
     pub writers: VecDeque<RunId>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "most steps are events")]
 pub(crate) enum WorkerStep {
     Tick,
     Dial,

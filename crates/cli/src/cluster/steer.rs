@@ -48,7 +48,7 @@ impl Add {
             return Err(Error::invalid(format!("job {job} is not open"))
                 .with_help("`oarsman submit --open` makes a job that takes more inputs"));
         }
-        if spec.template().takes_shell_lines() != self.sources.commands.is_some() {
+        if spec.template().is_some_and(|it| it.takes_shell_lines()) != self.sources.commands.is_some() {
             return Err(Error::invalid("--commands must be given to both `submit` and `add`, or to neither"));
         }
         let feed = Feed::open(&self.sources.with_groups(self.groups, inputs.columns.clone()))?.leaving_open();

@@ -57,7 +57,9 @@ pub fn print_commands(Job { spec, feed }: Job) -> Result<()> {
     let (mut feed, mut out, mut next_task) = (feed.into_whole_rows(), crate::text::stdout(), 0);
     while let Some(batch) = feed.next_batch()? {
         for_each_task(&spec, &batch, &mut next_task, |task| {
-            Ok(out.write_all(&[spec.template().preview(task), b"\n".into()].concat())?)
+            Ok(out.write_all(
+                &[spec.template().map(|it| it.preview(task)).unwrap_or_default(), b"\n".into()].concat(),
+            )?)
         })?;
         out.flush()?;
     }

@@ -65,7 +65,7 @@ impl JobOptions {
             max_failures: self.max_failures,
             max_running: self.jobs,
             priority: self.priority,
-            repeats: self.repeats(),
+            repeats: Repeats::chosen(self.idempotent, self.at_most_once),
             setup: self.setup.clone().map(OsString::into_vec),
             output: OutputOptions {
                 keep_order,
@@ -133,14 +133,6 @@ impl JobOptions {
         let named = self.resource.iter().cloned().collect();
         Ok(Resources { cpus: self.cpus.unwrap_or(Amount::ONE), memory: self.mem.unwrap_or(0), gpus, named })
     }
-
-    fn repeats(&self) -> Repeats {
-        match (self.idempotent, self.at_most_once) {
-            (true, _) => Repeats::Idempotent,
-            (_, true) => Repeats::AtMostOnce,
-            _ => Repeats::OneAtATime,
-        }
-    }
 }
 
 /// Whether the job's folder and programs are on this machine.
@@ -152,7 +144,8 @@ pub fn check_programs(spec: &JobSpec) -> Result<()> {
     let stated_path = spec.env.iter().rfind(|(name, _)| name == b"PATH").map(|(_, value)| value.clone());
     let search_path = stated_path.or_else(|| std::env::var_os("PATH").map(OsString::into_vec));
     // A set-up may well build or install the program.
-    let mut programs = spec.template().programs().into_iter().filter(|_| spec.setup.is_none());
+    let mut programs =
+        spec.template().into_iter().flat_map(Template::programs).filter(|_| spec.setup.is_none());
     let Some(missing) = programs.find(|name| find_program(name, search_path.as_deref(), folder).is_none())
     else {
         return Ok(());

@@ -63,7 +63,7 @@ impl From<&Status> for StatusLine {
             running: status.running.len(),
             waiting: status.waiting(),
             name: record.spec.name.clone(),
-            command: record.spec.template().text(),
+            command: record.spec.label(),
             folder: String::from_utf8_lossy(&record.spec.folder).into(),
             submitted: humantime::format_rfc3339_seconds(
                 UNIX_EPOCH + Duration::from_millis(record.submitted_at),

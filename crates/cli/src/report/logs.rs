@@ -186,7 +186,8 @@ fn read_stream(
         let start = OutputPlace { task: task.task, attempt: running.attempt, stream, offset: 0 };
         return client.replay(job, start, &Captured { len: u64::MAX, tail: Vec::new() }, write).map(|_| 0);
     }
-    let Some(result) = task.result else { return Ok(0) };
+    // What a bundle of function tasks printed counts as its first task's.
+    let Some(result) = task.result.filter(|result| result.task == task.task) else { return Ok(0) };
     match if stream == Stream::STDOUT { &result.stdout } else { &result.stderr } {
         Captured { len: 0, tail } => Ok(write(tail).map(|()| 0)?),
         captured => client.replay(job, result.start_of(stream), captured, write),

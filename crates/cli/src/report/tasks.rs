@@ -80,9 +80,9 @@ impl<'a> From<&TaskView<'a>> for TaskLine<'a> {
             seconds: task
                 .running
                 .map(|it| it.time)
-                .or(result.map(|it| it.usage.wall()))
+                .or(result.map(|it| it.task_time()))
                 .map(|time| time.as_secs_f64()),
-            cpu_seconds: result.map(|it| it.usage.cpu_micros as f64 / 1e6),
+            cpu_seconds: result.map(|it| it.usage.cpu_micros as f64 / 1e6 / f64::from(it.count)),
             peak_memory: result.map(|it| it.usage.peak_kib * 1024),
             cause: result.filter(|it| it.outcome != Outcome::SUCCESS).map(|it| it.outcome.to_string()),
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use oarsman_model::{Change, JobId, Span, TaskIndex, TaskSet, Verdict, only};
+use oarsman_model::{Change, JobId, Span, TaskIndex, TaskSet, Verdict};
 
 use super::Dispatcher;
 
@@ -73,11 +73,9 @@ impl Dispatcher {
             return;
         }
         let settled: Vec<Span> = match change {
-            Change::Reported { results, .. } => results
-                .iter()
-                .filter(|it| it.verdict != Verdict::Again)
-                .map(|it| only(it.result.task))
-                .collect(),
+            Change::Reported { results, .. } => {
+                results.iter().filter(|it| it.verdict != Verdict::Again).map(|it| it.result.tasks()).collect()
+            }
             Change::Cancelled(tasks) | Change::Skipped(tasks) => vec![tasks.clone()],
             Change::Grown { .. } | Change::Halted(_) if !job.progress.takes_inputs() => {
                 vec![Span { start: job.progress.total, ..ALL_TASKS }]

@@ -21,6 +21,8 @@ pub(super) struct Job {
     pub ready: TaskSet,
     /// Ready, but not for any worker: they need more memory, another worker, or to be kept apart.
     pub picky: TaskSet,
+    /// Cancelled if their workers give them back.
+    pub unwanted: TaskSet,
     pub family: Family,
     pub health: Health,
     /// The worker on which a task that waits for its retry failed.
@@ -52,6 +54,7 @@ impl Job {
             blocked: TaskSet::default(),
             ready: TaskSet::default(),
             picky: TaskSet::default(),
+            unwanted: TaskSet::default(),
             family: Family::default(),
             health: Health::default(),
             failed_on: BTreeMap::new(),

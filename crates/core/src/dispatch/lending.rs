@@ -17,7 +17,9 @@ use crate::head::{Effect, Mode};
 
 /// The work that a lane holds in advance: a few reports' worth, and so little that no end of a job drags.
 const WORK_IN_ADVANCE: Duration = Duration::from_millis(60);
-const MOST_IN_ADVANCE: u32 = 512;
+const MOST_COMMANDS_IN_ADVANCE: u64 = 512;
+const MOST_CALLS_IN_ADVANCE: u64 = 1 << 18;
+const MOST_BYTES_IN_ADVANCE: u64 = 4 << 20;
 /// Longer tasks go out singly: the wait between them costs less than one stuck behind another.
 const LONGEST_IN_ADVANCE: Duration = Duration::from_millis(250);
 /// How many picky tasks are tried for one worker.
@@ -153,7 +155,8 @@ impl Dispatcher {
         {
             return;
         }
-        let mut wanted = (share.lanes * (1 + tasks_in_advance(job))).saturating_sub(job.held_by(worker));
+        let mut wanted =
+            share.lanes.saturating_mul(1 + tasks_in_advance(job)).saturating_sub(job.held_by(worker));
         while wanted > 0
             && let Some(pick) = self.pick(id, worker, wanted).filter(|pick| !pick.needs_own_lane)
         {
@@ -167,11 +170,7 @@ impl Dispatcher {
         let job = &self.jobs[&id];
         job.picky.iter().take(PICKY_WINDOW).find_map(|task| self.pick_picky(id, worker, task)).or_else(|| {
             let tasks = job.ready.first_span(most)?;
-            let attempt = job.progress.current_attempt(tasks.start);
-            let end = tasks
-                .clone()
-                .find(|&task| job.progress.current_attempt(task) != attempt)
-                .unwrap_or(tasks.end);
+            let (_, end) = job.progress.attempts.first_run(tasks.clone());
             Some(Pick { tasks: tasks.start..end, request: job.footprint.clone(), needs_own_lane: false })
         })
     }
@@ -252,6 +251,9 @@ impl Dispatcher {
 /// For each lane. It shrinks toward the end of a job, so that all lanes finish together.
 fn tasks_in_advance(job: &Job) -> u32 {
     let Some(time) = job.task_time.filter(|&time| time <= LONGEST_IN_ADVANCE) else { return 0 };
-    let by_time = (WORK_IN_ADVANCE.as_micros() / time.as_micros().max(1)) as u32;
-    by_time.clamp(1, MOST_IN_ADVANCE).min(job.ready_count() / job.lanes.max(1))
+    let by_time = (WORK_IN_ADVANCE.as_nanos() / time.as_nanos().max(1)) as u64;
+    let by_size =
+        MOST_BYTES_IN_ADVANCE / (1 + job.progress.input_bytes / u64::from(job.progress.total.max(1)));
+    let most = if job.spec.function().is_some() { MOST_CALLS_IN_ADVANCE } else { MOST_COMMANDS_IN_ADVANCE };
+    (by_time.min(by_size).clamp(1, most) as u32).min(job.ready_count() / job.lanes.max(1))
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use oarsman_model::worker::ToWorker;
-use oarsman_model::{Change, Halt, Intake, JobId, JobRecord, JobSpec, Page, Progress, Span, WorkerId, Write};
+use oarsman_model::{
+    Change, Halt, Intake, JobId, JobRecord, JobSpec, Page, Progress, Span, TaskSet, WorkerId, Write,
+};
 
 use super::Dispatcher;
 use super::job::Job;
@@ -65,13 +67,14 @@ impl Dispatcher {
         let progress = &self.jobs[&id].progress;
         let (mut lengths, added) = (progress.lengths.clone(), progress.total..total);
         let needs_commit = !pages.is_empty();
+        let added_bytes = pages.iter().map(|page| page.rows.weight() as u64).sum();
         for page in pages {
             let first_row = lengths[page.source as usize];
             lengths[page.source as usize] += page.rows.len() as u32;
             self.outbox.write(Write::Page { job: id, first_row, page });
         }
         let is_new = progress.total == 0;
-        self.change(id, Change::Grown { lengths, total, intake });
+        self.change(id, Change::Grown { lengths, total, intake, added_bytes });
         let job = self.job_mut(id);
         job.block(&added.into());
         // No task runs before its job and its input can be resumed.
@@ -94,6 +97,27 @@ impl Dispatcher {
             self.job_mut(id).withdraw(tasks.clone());
             self.change(id, Change::Cancelled(tasks));
         }
+    }
+
+    /// Returns those of `tasks` that are now cancelled without ever having started, so that asking twice tells the same.
+    pub fn withdraw(&mut self, id: JobId, tasks: Vec<Span>, recall: bool) -> Vec<Span> {
+        let mut untouched: TaskSet = tasks.into_iter().collect();
+        if recall {
+            let job = self.job_mut(id);
+            job.unwanted = job.unwanted.common(&job.progress.unfinished);
+            job.unwanted.insert_all(&untouched.common(&job.progress.unfinished));
+            let holders = job.progress.held.iter().filter(|(_, held)| !held.common(&untouched).is_empty());
+            for worker in holders.map(|(&worker, _)| worker).collect::<Vec<_>>() {
+                self.tell(worker, ToWorker::Recall(id));
+            }
+        }
+        let progress = &self.jobs[&id].progress;
+        for tasks in untouched.clone().spans() {
+            untouched.remove_all(&progress.attempts.at_least(1, tasks));
+        }
+        progress.held.values().for_each(|held| untouched.remove_all(held));
+        untouched.common(&progress.unfinished).spans().for_each(|tasks| self.cancel(id, Some(tasks)));
+        untouched.common(&self.jobs[&id].progress.cancelled).spans().collect()
     }
 
     /// Cancels what has not started, and lets the rest finish.
@@ -122,6 +146,7 @@ impl Dispatcher {
         (job.is_closed, job.inputs_commit) = (false, job.last_commit);
         job.health.forgive(job.progress.spent.attempts);
         job.block(&reopened);
+        job.unwanted = TaskSet::default();
         job.family.unreviewed = job.blocked.clone();
         // Those that its ending had doomed wait for it again.
         let dependents = job.family.dependents.clone();

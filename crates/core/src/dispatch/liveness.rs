@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use oarsman_model::client::{Steering, WorkerState};
-use oarsman_model::worker::{Hello, ToWorker};
+use oarsman_model::worker::{Claim, Hello, ToWorker};
 use oarsman_model::{
-    AttemptId, Change, JobId, LEASE_MARGIN, LEASE_TERM, Moment, Progress, TaskSet, WorkerId, Write, only,
+    Change, JobId, LEASE_MARGIN, LEASE_TERM, Moment, Progress, TaskSet, WorkerId, Write, only,
 };
 
 use super::Dispatcher;
 use super::member::Member;
+use super::suspects::Evidence;
 use crate::head::{CommitId, Effect, LinkId, Mode};
 
 /// A silent worker keeps a task for a tenth of what it had run beyond this, so that a blip throws no hours away.
@@ -60,19 +61,20 @@ impl Dispatcher {
     fn reconcile(
         &mut self,
         worker: WorkerId,
-        claims: Vec<AttemptId>,
+        claims: Vec<Claim>,
         busy_lanes: &BTreeMap<JobId, u32>,
-    ) -> Vec<AttemptId> {
+    ) -> Vec<Claim> {
         let mut kept: BTreeMap<JobId, TaskSet> = BTreeMap::new();
         let mut revoked = Vec::new();
         for claim in claims {
             let holds = |(_, progress): (_, &Progress)| {
-                progress.holds(worker, claim.task) && progress.current_attempt(claim.task) == claim.number
+                progress.holds_attempt(worker, claim.tasks.clone(), claim.attempt)
             };
             let lanes = busy_lanes.get(&claim.job).copied().unwrap_or(0);
-            if self.job(claim.job).is_some_and(holds) || self.adopt(worker, claim, lanes) {
-                kept.entry(claim.job).or_default().insert(only(claim.task));
+            if self.job(claim.job).is_some_and(holds) || self.adopt(worker, claim.clone(), lanes) {
+                kept.entry(claim.job).or_default().insert(claim.tasks);
             } else {
+                self.lose_rest_of_bundle(worker, &claim);
                 revoked.push(claim);
             }
         }
@@ -83,24 +85,35 @@ impl Dispatcher {
         revoked
     }
 
+    /// A bundle is kept whole or not at all, and a long task may have outlasted the others in its bundle.
+    fn lose_rest_of_bundle(&mut self, worker: WorkerId, claim: &Claim) {
+        let Some((_, progress)) = self.job(claim.job) else { return };
+        let held = progress
+            .held
+            .get(&worker)
+            .into_iter()
+            .flat_map(|held| held.spans_within(claim.tasks.clone()))
+            .flatten();
+        let rest: TaskSet =
+            held.filter(|&task| progress.current_attempt(task) == claim.attempt).map(only).collect();
+        if !rest.is_empty() {
+            self.lose_job_tasks(claim.job, worker, &rest, Evidence::None);
+        }
+    }
+
     /// Gives a lost attempt back to its worker, unless the task was lent again or others have filled a cap.
-    fn adopt(
-        &mut self,
-        worker: WorkerId,
-        AttemptId { job: id, task, number }: AttemptId,
-        busy_lanes: u32,
-    ) -> bool {
+    fn adopt(&mut self, worker: WorkerId, Claim { job: id, tasks, attempt }: Claim, busy_lanes: u32) -> bool {
         let Some(job) = self.jobs.get_mut(&id) else { return false };
         let lanes = self.members[&worker].shares.get(&id).map_or(0, |share| share.lanes);
         let is_within_caps =
             (busy_lanes <= lanes || job.is_below_max_running()) && (busy_lanes == 0 || job.admits(worker));
         let is_free = is_within_caps
-            && job.progress.abandoned.contains(task)
-            && job.progress.attempts.get(task) == number
-            && (job.ready.contains(task) || job.picky.contains(task));
+            && job.progress.abandoned.contains_all(tasks.clone())
+            && job.progress.attempts.first_run(tasks.clone()) == (attempt, tasks.end)
+            && tasks.clone().all(|task| job.ready.contains(task) || job.picky.contains(task));
         if is_free {
-            job.withdraw(only(task));
-            self.change(id, Change::Adopted { worker, task });
+            job.withdraw(tasks.clone());
+            self.change(id, Change::Adopted { worker, tasks });
             self.set_lanes(id, worker, |lanes| lanes + 1);
             self.member_mut(worker).adoption = self.outbox.latest_commit();
         }

@@ -26,16 +26,17 @@ impl Dispatcher {
     fn take_report(&mut self, worker: WorkerId, report: Report) {
         let Report { job: id, chunks, mut results, returned, running, .. } = report;
         let progress = &self.jobs[&id].progress;
-        let is_current =
-            |task, attempt| progress.holds(worker, task) && progress.current_attempt(task) == attempt;
-        for chunk in chunks.into_iter().filter(|chunk| is_current(chunk.place.task, chunk.place.attempt)) {
+        let is_current = |tasks, attempt| progress.holds_attempt(worker, tasks, attempt);
+        for chunk in
+            chunks.into_iter().filter(|chunk| is_current(only(chunk.place.task), chunk.place.attempt))
+        {
             self.outbox.write(Write::Chunk { job: id, chunk, provisional: false });
         }
         let mut seen = TaskSet::default();
         results.retain(|result| {
-            let is_new = is_current(result.task, result.attempt) && !seen.contains(result.task);
+            let is_new = is_current(result.tasks(), result.attempt) && !seen.contains_any(result.tasks());
             if is_new {
-                seen.insert(only(result.task));
+                seen.insert(result.tasks());
             }
             is_new
         });
@@ -67,7 +68,7 @@ impl Dispatcher {
     fn learn_from(&mut self, id: JobId, worker: WorkerId, result: &TaskResult, verdict: Verdict) {
         let has_other_workers = self.members.len() > 1;
         let job = self.job_mut(id);
-        job.learn_task_time(result.usage.wall());
+        job.learn_task_time(result.task_time());
         if result.outcome == Outcome::OutOfMemory {
             job.fatal_memory = job.fatal_memory.max(result.usage.peak_kib.saturating_mul(1024));
         }
@@ -86,7 +87,7 @@ impl Dispatcher {
             return;
         }
         let again = results.iter().filter(|judged| judged.verdict == Verdict::Again);
-        let again: TaskSet = again.map(|judged| only(judged.result.task)).collect();
+        let again: TaskSet = again.map(|judged| judged.result.tasks()).collect();
         let has_failure = results.iter().any(|judged| judged.verdict == Verdict::Failed);
         self.change(id, Change::Reported { worker, results });
         self.released(id, worker, &again);
@@ -106,6 +107,9 @@ impl Dispatcher {
 
     /// Follows every change that makes a worker hold less: frees its lanes, and lets `tasks` run again.
     pub(super) fn released(&mut self, id: JobId, worker: WorkerId, tasks: &TaskSet) {
+        let job = &self.jobs[&id];
+        let unwanted = tasks.common(&job.unwanted).common(&job.progress.unfinished);
+        unwanted.spans().for_each(|tasks| self.change(id, Change::Cancelled(tasks)));
         let unfinished: Vec<Span> = tasks.common(&self.jobs[&id].progress.unfinished).spans().collect();
         for tasks in unfinished {
             if self.jobs[&id].progress.halt.is_some() {
@@ -142,7 +146,7 @@ fn judge(job: &Job, result: &TaskResult) -> Verdict {
         Outcome::Interrupted => job.spec.repeats != Repeats::AtMostOnce,
         _ => job.progress.failures.get(result.task) < job.spec.retries && job.progress.halt.is_none(),
     };
-    if !job.progress.unfinished.contains(result.task) {
+    if !job.progress.unfinished.contains_any(result.tasks()) {
         Verdict::Cancelled
     } else if result.outcome == Outcome::SUCCESS {
         Verdict::Succeeded

@@ -35,6 +35,8 @@ impl Head {
             Command::Add { job, .. }
             | Command::Cancel { job, .. }
             | Command::Remove(job)
+            | Command::Discard(job)
+            | Command::Withdraw { job, .. }
             | Command::Explain(job) => {
                 vec![*job]
             }
@@ -78,7 +80,16 @@ impl Head {
                 self.dispatcher.cancel(job, tasks);
                 Ok(Answer::Done)
             }
-            Command::Remove(job) => {
+            Command::Withdraw { job, tasks, recall } => {
+                self.progress(job)?;
+                Ok(Answer::Tasks(self.dispatcher.withdraw(job, tasks, recall)))
+            }
+            Command::Discard(job)
+                if self.dispatcher.job(job).is_some_and(|(spec, _)| !spec.is_transient()) =>
+            {
+                Err(Refusal::Invalid(format!("job {job} is kept until an admin cleans it")))
+            }
+            Command::Remove(job) | Command::Discard(job) => {
                 self.progress(job)?;
                 self.dispatcher.remove(job).map(|()| Answer::Done).map_err(Refusal::Invalid)
             }
@@ -143,6 +154,9 @@ impl Head {
         if spec.request.gpus > Amount::ONE && !spec.request.gpus.is_whole() {
             return Err(Refusal::Invalid("a task takes whole GPUs, or a fraction of one".into()));
         }
+        if spec.function().is_some() != (spec.inputs.sources == [Source::Packs]) {
+            return Err(Refusal::Invalid("a function takes packs of inputs, and nothing else does".into()));
+        }
         total_after(&spec.inputs, &Progress::new(&spec.inputs), &job.pages, job.intake)
     }
 }
@@ -154,8 +168,7 @@ fn total_after(inputs: &Inputs, progress: &Progress, pages: &[Page], intake: Int
     let mut lengths = progress.lengths.clone();
     for Page { source, rows } in pages {
         let source = *source as usize;
-        let expected = Source::List { width: rows.width() as u32 };
-        if inputs.sources.get(source) != Some(&expected) || !rows.is_well_formed() {
+        if !inputs.sources.get(source).is_some_and(|source| source.accepts(rows)) {
             return Err(invalid("these inputs do not have the shape of the job's"));
         }
         if source > 0 && progress.total > 0 {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use oarsman_model::{AttemptId, Chunk, JobId, Moment, Outcome, Repeats, Span, TaskIndex, TaskResult};
 
+use super::jobs::Parcel;
 use super::{Effect, Grant, Launch, SETUP, Signal, Worker};
 
 /// Between asking a task to stop and killing it.
@@ -13,13 +14,15 @@ const REPORT_DELAY: Duration = Duration::from_millis(20);
 
 pub(super) struct Attempt {
     pub id: AttemptId,
+    /// Its tasks that have no result yet.
+    pub parcel: Parcel,
     grant: Option<Grant>,
     pub started: Moment,
-    times_out_at: Moment,
+    pub times_out_at: Moment,
     may_outlive_lease: bool,
     paused_since: Option<Moment>,
     paused_for: Duration,
-    ending: Option<Ending>,
+    pub ending: Option<Ending>,
     kill_at: Moment,
 }
 
@@ -43,13 +46,16 @@ impl Attempt {
 }
 
 impl Worker {
-    pub(super) fn begin_attempt(&mut self, Launch { attempt: id, spec, grant, .. }: &Launch) {
+    pub(super) fn begin_attempt(&mut self, Launch { attempt: id, spec, grant, .. }: &Launch, parcel: Parcel) {
         let is_task = id.task != SETUP;
-        let times_out_at =
-            spec.timeout.filter(|_| is_task).map_or(Moment::NEVER, |timeout| self.now + timeout);
+        let times_out_at = spec
+            .timeout
+            .filter(|_| is_task && spec.function().is_none())
+            .map_or(Moment::NEVER, |timeout| self.now + timeout);
         self.wake = self.wake.min(times_out_at);
         let attempt = Attempt {
             id: *id,
+            parcel,
             grant: is_task.then(|| grant.clone()),
             started: self.now,
             times_out_at,
@@ -103,13 +109,25 @@ impl Worker {
         if result.task == SETUP {
             return self.handle_setup_result(id, result);
         }
-        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let is_not_set_up = matches!(result.outcome, Outcome::NotSetUp(_));
+        let unstarted =
+            if is_not_set_up { result.task } else { result.tasks().end }..attempt.parcel.tasks.end;
+        self.put_back(&attempt, unstarted);
+        if is_not_set_up {
+            return self.give_up_setup(id, &result);
+        }
         if result.outcome == Outcome::Interrupted && attempt.ending == Some(Ending::TimedOut) {
             result.outcome = Outcome::TimedOut;
         }
         let paused =
             attempt.paused_for + attempt.paused_since.map_or(Duration::ZERO, |since| self.now - since);
         result.usage.wall_micros = result.usage.wall_micros.saturating_sub(paused.as_micros() as u64);
+        self.add_result(id, result);
+    }
+
+    pub(super) fn add_result(&mut self, id: JobId, result: TaskResult) {
+        let Some(job) = self.jobs.get_mut(&id).filter(|_| result.count > 0) else { return };
+        let has_slowed = job.learn_task_time(&result);
         let may_halt_job = result.outcome != Outcome::SUCCESS && job.spec.max_failures.is_some();
         if may_halt_job {
             // Until the report has a serial.
@@ -120,10 +138,19 @@ impl Worker {
         job.news.results.push(result);
         self.spend_credit(weight);
         self.report_within(id, delay);
+        if has_slowed {
+            self.return_surplus(id);
+        }
     }
 
+    /// The attempts that have any of `tasks`.
     pub(super) fn attempts_of(&self, job: JobId, tasks: Span) -> impl Iterator<Item = &Attempt> {
-        self.attempts.range((job, tasks.start)..(job, tasks.end.max(tasks.start))).map(|(_, attempt)| attempt)
+        let before = self.attempts.range((job, 0)..(job, tasks.start)).next_back();
+        let reaching_in = before.filter(|(_, attempt)| attempt.parcel.tasks.end > tasks.start);
+        reaching_in
+            .into_iter()
+            .chain(self.attempts.range((job, tasks.start)..(job, tasks.end.max(tasks.start))))
+            .map(|(_, attempt)| attempt)
     }
 
     pub(super) fn cancel(&mut self, job: JobId, tasks: Span) {

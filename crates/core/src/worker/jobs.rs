@@ -13,7 +13,7 @@ use oarsman_model::{
 use super::{Effect, Grant, Launch, SETUP, Worker};
 
 /// Tasks lent in advance that have waited so long are stuck behind a slow one, and go back.
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_millis(500);
 
 pub(super) struct Job {
     pub spec: Arc<JobSpec>,
@@ -21,8 +21,12 @@ pub(super) struct Job {
     pub lanes: u32,
     /// Attempts that hold resources.
     pub busy_lanes: u32,
-    queue: VecDeque<Parcel>,
+    pub queue: VecDeque<Parcel>,
     pub is_set_up: bool,
+    /// The head has asked for the unstarted tasks, and lent none since.
+    pub is_recalled: bool,
+    /// Of the latest function tasks here.
+    pub task_time: Option<Duration>,
     /// Under `--max-failures`, nothing starts until the head has judged the report with this serial.
     pub awaited_report: u64,
     pub news: News,
@@ -37,8 +41,8 @@ pub(super) struct News {
 
 /// What is left of a lease.
 #[derive(Clone)]
-struct Parcel {
-    tasks: Span,
+pub(super) struct Parcel {
+    pub tasks: Span,
     attempt: u32,
     memory: u64,
     inputs: Arc<Rows>,
@@ -56,6 +60,8 @@ impl Job {
             queue: VecDeque::new(),
             is_set_up: spec.setup.is_none() && !spec.staging.is_used(),
             awaited_report: 0,
+            is_recalled: false,
+            task_time: None,
             news: News::default(),
             spec,
         }
@@ -63,7 +69,11 @@ impl Job {
 
     /// Whether its lanes will soon have nothing to start.
     pub fn is_running_low(&self) -> bool {
-        self.queue.iter().map(|parcel| parcel.tasks.len()).sum::<usize>() <= self.lanes as usize
+        self.queued_tasks() <= self.lanes
+    }
+
+    pub fn queued_tasks(&self) -> u32 {
+        self.queue.iter().map(|parcel| parcel.tasks.len() as u32).sum()
     }
 }
 
@@ -74,19 +84,11 @@ impl Worker {
         self.jobs.entry(id).or_insert_with(|| Job::new(spec, busy_lanes as u32));
     }
 
-    pub(super) fn handle_lease(&mut self, lease: Lease, inputs: Rows) {
+    pub(super) fn handle_lease(&mut self, lease: Lease, inputs: Arc<Rows>, first: TaskIndex) {
         let Lease { job: id, tasks, attempt, lanes, memory } = lease;
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.lanes = lanes;
-        let first = tasks.start;
-        job.queue.push_back(Parcel {
-            tasks,
-            attempt,
-            memory,
-            inputs: Arc::new(inputs),
-            first,
-            arrived: self.now,
-        });
+        (job.lanes, job.is_recalled) = (lanes, false);
+        job.queue.push_back(Parcel { tasks, attempt, memory, inputs, first, arrived: self.now });
         self.queued.insert(id);
         self.is_due(self.now + LONGEST_WAIT);
         if self.departure.has_begun() {
@@ -101,16 +103,16 @@ impl Worker {
         let mut next = self.queued.first().copied();
         while let Some(id) = next {
             next = self.queued.range(id..).nth(1).copied();
-            while let Some(launch) = self.next_launch(id) {
-                self.begin_attempt(&launch);
+            while let Some((launch, parcel)) = self.next_launch(id) {
+                self.begin_attempt(&launch, parcel);
                 self.effects.push_back(Effect::Start(launch));
             }
         }
     }
 
-    fn next_launch(&mut self, id: JobId) -> Option<Launch> {
-        let job = self.jobs.get_mut(&id)?;
-        let Some(parcel) = job.queue.front_mut() else {
+    fn next_launch(&mut self, id: JobId) -> Option<(Launch, Parcel)> {
+        let job = self.jobs.get(&id)?;
+        let Some(parcel) = job.queue.front() else {
             self.queued.remove(&id);
             return None;
         };
@@ -118,57 +120,78 @@ impl Worker {
             self.return_all(id);
             return None;
         }
-        let task = if job.is_set_up { parcel.tasks.start } else { SETUP };
-        // An earlier attempt of the same task may still be dying here.
-        if self.attempts.contains_key(&(id, task)) || job.awaited_report > self.uplink.committed {
+        let mut tasks = only(SETUP);
+        if job.is_set_up {
+            if job.busy_lanes >= job.lanes {
+                return None;
+            }
+            tasks = parcel.tasks.start
+                ..parcel.tasks.end.min(parcel.tasks.start.saturating_add(job.bundle_size()));
+            // An earlier attempt of the same task may still be dying here.
+            tasks.end =
+                self.attempts_of(id, tasks.clone()).next().map_or(tasks.end, |earlier| earlier.id.task);
+        }
+        if (job.is_set_up && tasks.is_empty())
+            || self.attempts.contains_key(&(id, tasks.start))
+            || job.awaited_report > self.uplink.committed
+        {
             return None;
         }
-        let attempt = AttemptId { job: id, task, number: parcel.attempt };
-        if task == SETUP {
-            return Some(Launch { attempt, spec: job.spec.clone(), inputs: None, grant: Grant::default() });
+        let attempt = AttemptId { job: id, task: tasks.start, number: parcel.attempt };
+        let mut launch =
+            Launch { attempt, count: 1, spec: job.spec.clone(), inputs: None, grant: Grant::default() };
+        let taken = Parcel { tasks: tasks.clone(), ..parcel.clone() };
+        if job.is_set_up {
+            launch.grant =
+                self.allocator.allocate(Resources { memory: parcel.memory, ..job.footprint.clone() })?;
+            (launch.count, launch.inputs) =
+                (tasks.len() as u32, Some((parcel.inputs.clone(), (tasks.start - parcel.first) as usize)));
+            let job = self.jobs.get_mut(&id)?;
+            job.busy_lanes += 1;
+            job.queue[0].tasks.start = tasks.end;
+            job.queue.pop_front_if(|parcel| parcel.tasks.is_empty());
         }
-        if job.busy_lanes >= job.lanes {
-            return None;
-        }
-        let grant = self.allocator.allocate(Resources { memory: parcel.memory, ..job.footprint.clone() })?;
-        let inputs = Some((parcel.inputs.clone(), (task - parcel.first) as usize));
-        job.busy_lanes += 1;
-        parcel.tasks.start += 1;
-        if parcel.tasks.is_empty() {
-            job.queue.pop_front();
-        }
-        Some(Launch { attempt, spec: job.spec.clone(), inputs, grant })
+        Some((launch, taken))
     }
 
     pub(super) fn handle_setup_result(&mut self, id: JobId, result: TaskResult) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         job.is_set_up = result.outcome == Outcome::SUCCESS;
         if !job.is_set_up && result.outcome != Outcome::Interrupted {
-            let stderr = String::from_utf8_lossy(&result.stderr.tail);
-            let last_line = stderr.lines().rfind(|line| !line.trim().is_empty());
-            let cause = format!(
-                "{}{}",
-                result.outcome,
-                last_line.map(|line| format!(": {line}")).unwrap_or_default()
-            );
-            self.send(FromWorker::SetupFailed { job: id, cause });
-            self.return_all(id);
+            self.give_up_setup(id, &result);
         }
+    }
+
+    pub(super) fn give_up_setup(&mut self, id: JobId, result: &TaskResult) {
+        let stderr = String::from_utf8_lossy(&result.stderr.tail);
+        let last_line = stderr.lines().rfind(|line| !line.trim().is_empty());
+        let cause =
+            format!("{}{}", result.outcome, last_line.map(|line| format!(": {line}")).unwrap_or_default());
+        self.send(FromWorker::SetupFailed { job: id, cause });
+        self.return_all(id);
     }
 
     pub(super) fn return_stale_tasks(&mut self) {
         for id in self.queued.clone() {
-            let Some(job) = self.jobs.get(&id) else { continue };
-            let Some(oldest) = job.queue.front().map(|parcel| parcel.arrived) else { continue };
-            // Those that wait for the set-up or for a device, and not for a lane, would only be lent again.
-            let idle_lanes = job.lanes.saturating_sub(job.busy_lanes) as usize;
-            let surplus = job.queue.iter().flat_map(|parcel| parcel.tasks.clone()).skip(idle_lanes);
-            let surplus: TaskSet = surplus.map(only).collect();
-            if self.is_due(oldest + LONGEST_WAIT) {
-                surplus.spans().for_each(|tasks| self.return_tasks(id, tasks));
+            let oldest = self.jobs.get(&id).and_then(|job| job.queue.front()).map(|parcel| parcel.arrived);
+            if oldest.is_some_and(|oldest| self.is_due(oldest + LONGEST_WAIT)) {
+                self.return_surplus(id);
                 self.is_due(self.now + LONGEST_WAIT);
             }
         }
+    }
+
+    /// Those that wait for the set-up or for a device, and not for a lane, would only be lent again.
+    pub(super) fn return_surplus(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get(&id) else { return };
+        let mut idle_lanes = job.lanes.saturating_sub(job.busy_lanes);
+        let mut surplus = TaskSet::default();
+        for Parcel { tasks, .. } in &job.queue {
+            let kept = idle_lanes.min(tasks.len() as u32);
+            idle_lanes -= kept;
+            surplus.insert(tasks.start + kept..tasks.end);
+        }
+        surplus.spans().for_each(|tasks| self.return_tasks(id, tasks));
     }
 
     pub(super) fn return_all(&mut self, id: JobId) {

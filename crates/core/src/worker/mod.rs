@@ -2,6 +2,7 @@
 
 mod allocator;
 mod attempts;
+mod bundles;
 mod jobs;
 mod leaving;
 mod uplink;
@@ -47,7 +48,11 @@ pub enum Event {
     Output(JobId, Chunk),
     /// Optional, ahead of `Finished`: the processes are gone, and only files remain to be synced or sent.
     Exited(AttemptId),
-    /// Once for each start. The outcome of an attempt that was stopped or killed is `Interrupted`.
+    /// The result of the first tasks of a bundle that goes on. Its attempt is now named after the next task.
+    Progressed(JobId, TaskResult),
+    /// The bundle is slow, and will start no task from this one on. The time-out of its last task runs from now.
+    Narrowed(AttemptId, TaskIndex),
+    /// Once for each start. Tasks of a bundle that the result leaves out have not started. The outcome of an attempt that was stopped or killed is `Interrupted`.
     Finished(JobId, TaskResult),
     Leave(Leave),
     /// The user stopped or continued the run.
@@ -87,6 +92,8 @@ pub enum Signal {
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub attempt: AttemptId,
+    /// The number of tasks, which is more than one only in a bundle of function tasks.
+    pub count: u32,
     pub spec: Arc<JobSpec>,
     /// The task's values are at `row`. A set-up has none.
     pub inputs: Option<(Arc<Rows>, usize)>,
@@ -147,6 +154,8 @@ impl Worker {
             Event::Output(job, chunk) => self.handle_output(job, chunk),
             Event::Exited(attempt) => self.handle_exit(attempt),
             Event::Finished(job, result) => self.handle_result(job, result),
+            Event::Progressed(job, result) => self.handle_progress(job, result),
+            Event::Narrowed(attempt, end) => self.narrow(attempt, end),
             Event::Leave(leave) => self.leave(leave),
             Event::Suspended(is_suspended) => {
                 self.is_suspended = is_suspended;

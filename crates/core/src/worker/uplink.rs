@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_model::worker::{FromWorker, Hello, Report, ToWorker, Vitals};
+use oarsman_model::worker::{Claim, FromWorker, Hello, Report, ToWorker, Vitals};
 use oarsman_model::{AttemptId, Chunk, JobId, LEASE_TERM, Moment, TaskResult};
 
 use super::attempts::Ending;
@@ -77,9 +77,13 @@ impl Worker {
         self.report();
         (self.uplink.state, self.uplink.heard) = (State::Greeting, self.now);
         self.wake = self.now;
-        let running = self.attempts.values().filter(|attempt| attempt.is_claimed()).map(|attempt| attempt.id);
+        let running = self.attempts.values().filter(|attempt| attempt.is_claimed()).map(|it| Claim {
+            job: it.id.job,
+            tasks: it.parcel.tasks.clone(),
+            attempt: it.id.number,
+        });
         let finished = self.uplink.uncommitted.iter().flat_map(|report| {
-            report.results.iter().map(|it| AttemptId { job: report.job, task: it.task, number: it.attempt })
+            report.results.iter().map(|it| Claim { job: report.job, tasks: it.tasks(), attempt: it.attempt })
         });
         let stops_at = self.departure.stops_at;
         self.effects.push_back(Effect::Send(FromWorker::Hello(Box::new(Hello {
@@ -109,9 +113,12 @@ impl Worker {
             ToWorker::Welcome { hello_sent, revoked } => self.handle_welcome(hello_sent, revoked),
             ToWorker::Echo { heartbeat_sent } => self.renew(heartbeat_sent),
             ToWorker::Job { job, spec } => self.learn(job, spec),
-            ToWorker::Lease { lease, inputs } => self.handle_lease(lease, inputs),
+            ToWorker::Lease { lease, inputs, first } => self.handle_lease(lease, inputs, first),
             ToWorker::Committed { serial } => self.handle_commit(serial),
-            ToWorker::Recall(job) => self.return_all(job),
+            ToWorker::Recall(id) => {
+                self.jobs.get_mut(&id).into_iter().for_each(|job| job.is_recalled = true);
+                self.return_all(id);
+            }
             ToWorker::Cancel { job, tasks } => self.cancel(job, tasks),
             ToWorker::Forget(job) => {
                 self.report();
@@ -121,8 +128,15 @@ impl Worker {
         }
     }
 
-    fn handle_welcome(&mut self, hello_sent: Moment, revoked: Vec<AttemptId>) {
-        revoked.into_iter().for_each(|attempt| self.end_attempt(attempt, Ending::Revoked, Signal::Kill));
+    fn handle_welcome(&mut self, hello_sent: Moment, revoked: Vec<Claim>) {
+        let running = revoked.iter().flat_map(|claim| {
+            self.attempts_of(claim.job, claim.tasks.clone())
+                .map(|it| it.id)
+                .filter(|id| id.number == claim.attempt)
+        });
+        for attempt in running.collect::<Vec<AttemptId>>() {
+            self.end_attempt(attempt, Ending::Revoked, Signal::Kill);
+        }
         self.report();
         self.uplink.state = State::Up;
         for report in &mut self.uplink.uncommitted {

@@ -21,8 +21,8 @@ pub(crate) struct Program<'a> {
     pub arguments: Vec<&'a CStr>,
     pub environment: Vec<&'a CStr>,
     pub folder: &'a CStr,
-    /// None of these may itself be a standard stream.
-    pub streams: [BorrowedFd<'a>; 3],
+    /// The task's descriptors from 0 on. None may itself have one of those numbers.
+    pub streams: Vec<BorrowedFd<'a>>,
 }
 
 pub(crate) enum SpawnError {
@@ -103,7 +103,7 @@ extern "C" fn become_task(errand: *mut c_void) -> c_int {
         // While the task lives, its orphans stay its descendants. If the worker dies, so does the task.
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong);
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-        for (target, stream) in (0..).zip(errand.program.streams) {
+        for (target, stream) in (0..).zip(&errand.program.streams) {
             libc::dup2(stream.as_raw_fd(), target);
         }
         if let Some(limit) = errand.file_limit {
@@ -140,4 +140,33 @@ pub(crate) fn reap(pid: i32, wait: bool) -> Option<Exit> {
         cpu: time(usage.ru_utime) + time(usage.ru_stime),
         peak_kib: usage.ru_maxrss as u64,
     })
+}
+
+/// Leaves the child to be reaped, so that its id stays its own.
+pub(crate) fn has_exited(pid: i32) -> bool {
+    use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    Pid::from_raw(pid).is_none_or(|pid| !matches!(waitid(WaitId::Pid(pid), options), Ok(None)))
+}
+
+/// Of a process that still runs, without its children.
+pub(crate) fn cpu_time(pid: i32) -> Duration {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: both pointers are to live values, which a failed call leaves as they are.
+    unsafe {
+        if libc::clock_getcpuclockid(pid, &mut clock) == 0 {
+            libc::clock_gettime(clock, &mut time);
+        }
+    }
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Of a process that still runs, over its whole life.
+pub(crate) fn peak_kib(pid: i32) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok())
+        .unwrap_or(0)
 }

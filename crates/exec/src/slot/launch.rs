@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use oarsman_model::{Amount, Outcome, task_number};
@@ -20,11 +20,12 @@ const LONGEST_SHORTAGE: Duration = Duration::from_secs(60);
 
 impl Slot {
     /// Gives the process id, or the outcome of an attempt that ended without one.
-    pub(super) fn launch(
+    pub(crate) fn launch(
         &mut self,
         work: &Assignment,
         mut arguments: Vec<Vec<u8>>,
         redirections: &Redirections,
+        inherited: &[BorrowedFd],
         captures: &mut Captures,
     ) -> io::Result<Result<i32, Outcome>> {
         let variables = attempt_variables(work);
@@ -41,19 +42,20 @@ impl Slot {
                 .collect::<Result<Vec<_>, _>>();
             let strings = strings.map_err(|_| io::Error::other("an argument holds a NUL byte"))?;
             let Some(mut state) = work.control.leave_to_start() else { return Ok(Err(Outcome::Interrupted)) };
-            let error = match self.spawn(work, &path, &strings, &variables, redirections, captures) {
-                Ok(leader) => {
-                    state.leader = Some((leader, Instant::now()));
-                    return Ok(Ok(leader));
-                }
-                Err(SpawnError::Folder(error)) => {
-                    return Err(io::Error::other(format!(
-                        "cannot enter {}",
-                        about(&work.site.folder)(error)
-                    )));
-                }
-                Err(SpawnError::Program(error)) => error,
-            };
+            let error =
+                match self.spawn(work, &path, &strings, &variables, (redirections, inherited), captures) {
+                    Ok(leader) => {
+                        state.leader = Some((leader, Instant::now()));
+                        return Ok(Ok(leader));
+                    }
+                    Err(SpawnError::Folder(error)) => {
+                        return Err(io::Error::other(format!(
+                            "cannot enter {}",
+                            about(&work.site.folder)(error)
+                        )));
+                    }
+                    Err(SpawnError::Program(error)) => error,
+                };
             drop(state);
             match error.raw_os_error().unwrap_or_default() {
                 libc::ENOENT if work.site.forget_program(&name) => {}
@@ -79,7 +81,7 @@ impl Slot {
         path: &CStr,
         arguments: &[CString],
         variables: &[CString],
-        redirections: &Redirections,
+        (redirections, inherited): (&Redirections, &[BorrowedFd]),
         captures: &mut Captures,
     ) -> Result<i32, SpawnError> {
         let open = |stream: usize| -> Result<(Option<OwnedFd>, OwnedFd), SpawnError> {
@@ -97,9 +99,9 @@ impl Slot {
             arguments: arguments.iter().map(CString::as_c_str).collect(),
             environment: work.site.environment.iter().chain(variables).map(CString::as_c_str).collect(),
             folder: &work.site.folder_text,
-            streams: [work.host.null.as_fd(), stdout.as_fd(), stderr.as_fd()],
+            streams: [&[work.host.null.as_fd(), stdout.as_fd(), stderr.as_fd()], inherited].concat(),
         })?;
-        captures.read_from([read_stdout, read_stderr]);
+        captures.add_pipes([read_stdout, read_stderr]);
         Ok(leader)
     }
 }

@@ -15,8 +15,9 @@ use crate::capture::Captures;
 use crate::files::{as_path, confined};
 use crate::leftovers::{Leftovers, settle};
 use crate::linux::{Exit, Spawner, reap};
-use crate::{Control, Host, JobSite};
-use redirection::Redirections;
+use crate::staging::Blob;
+use crate::{Bundle, Control, Host, JobSite};
+pub(crate) use redirection::Redirections;
 
 /// How soon an exit is noticed while a background child keeps the pipes open.
 const EXIT_CHECK: Duration = Duration::from_millis(100);
@@ -29,18 +30,29 @@ pub trait Sink {
     fn output(&mut self, chunk: Chunk);
     /// The processes are gone, and what remains to be done waits for a disk or a link.
     fn exited(&mut self);
+    /// The result of the first tasks of a bundle that goes on.
+    fn progressed(&mut self, result: TaskResult);
+    /// The bundle will start no task from `end` on.
+    fn narrowed(&mut self, end: u32);
 }
 
 pub struct Assignment<'a> {
     pub attempt: AttemptId,
-    /// None for the job's set-up.
+    /// A command's values. The job's set-up has neither these nor a bundle.
     pub values: Option<Vec<&'a [u8]>>,
+    pub bundle: Option<Bundle<'a>>,
     pub slot: u32,
     pub memory: u64,
     pub gpus: &'a [usize],
     pub host: &'a Host,
     pub site: &'a JobSite,
     pub control: &'a Control,
+}
+
+impl Assignment<'_> {
+    pub(crate) fn blob(&self, name: &[u8]) -> io::Result<Blob> {
+        self.host.scratch.blob(self.attempt.job, name, self.control)
+    }
 }
 
 pub struct Slot {
@@ -55,6 +67,9 @@ impl Slot {
 
     /// Returns when the attempt's processes are gone and its files are synced or sent.
     pub fn run(&mut self, work: &Assignment, sink: &mut dyn Sink) -> TaskResult {
+        if let Some((function, bundle)) = work.site.spec.function().zip(work.bundle.as_ref()) {
+            return self.run_bundle(work, function, bundle, sink);
+        }
         let AttemptId { task, number, .. } = work.attempt;
         let mut result = TaskResult::bare(task, number, Outcome::Interrupted);
         let mut captures = Captures::new(task, number, work.site.spec.output.line_buffer);
@@ -100,9 +115,9 @@ impl Slot {
             templates.iter().filter(|it| wanted(it)).map(|it| confined(&it.render(&context))).collect()
         };
         let results = paths(&spec.staging.fetch, &|_| is_task)?;
-        if let Some((stage, scratch)) = site.stage.as_ref().zip(work.host.scratch.as_ref()) {
+        if let Some(stage) = &site.stage {
             stage.place(
-                scratch,
+                &work.host.scratch,
                 &paths(&spec.staging.send, &|it| it.has_placeholders() == is_task)?,
                 staged,
                 work.control,
@@ -112,10 +127,10 @@ impl Slot {
                 .iter()
                 .try_for_each(|path| crate::files::Parents::of(&site.folder.join(as_path(path))).map(drop))?;
         }
-        let arguments = match (is_task, &spec.setup) {
-            (true, _) => spec.template().render(&context),
-            (false, Some(line)) => vec![b"/bin/sh".into(), b"-c".into(), line.clone()],
-            (false, None) => {
+        let arguments = match (spec.template().filter(|_| is_task), &spec.setup) {
+            (Some(template), _) => template.render(&context),
+            (None, Some(line)) => vec![b"/bin/sh".into(), b"-c".into(), line.clone()],
+            (None, None) => {
                 result.outcome = Outcome::SUCCESS;
                 return Ok(());
             }
@@ -123,7 +138,7 @@ impl Slot {
         let redirections =
             if is_task { Redirections::open(site, &context)? } else { Redirections::default() };
         let started = Instant::now();
-        result.outcome = match self.launch(work, arguments, &redirections, captures)? {
+        result.outcome = match self.launch(work, arguments, &redirections, &[], captures)? {
             Ok(leader) => watch(work, leader, started, captures, &mut result.usage, sink),
             Err(outcome) => outcome,
         };
@@ -166,10 +181,7 @@ fn watch(
     };
     (usage.wall_micros, usage.cpu_micros, usage.peak_kib) =
         (started.elapsed().as_micros() as u64, cpu.as_micros() as u64, peak_kib);
-    let ended_by = |signal: i32| status.signal() == Some(signal) || status.code() == Some(128 + signal);
-    if ended_by(libc::SIGTERM) && !work.control.is_stopped() {
-        std::thread::sleep(SHUTDOWN_NOTICE);
-    }
+    let by_signal = outcome_of_signal(work, status);
     let will_be_retried = !status.success() && work.site.spec.retries > 0;
     let has_company =
         captures.are_open() || Pid::from_raw(leader).is_some_and(|it| test_kill_process_group(it).is_ok());
@@ -182,7 +194,7 @@ fn watch(
     state.leader = None;
     match (leftovers, status.code()) {
         _ if state.is_stopped => Outcome::Interrupted,
-        _ if ended_by(libc::SIGKILL) && work.host.memory_kills.are_recent() => Outcome::OutOfMemory,
+        _ if by_signal == Some(Outcome::OutOfMemory) => Outcome::OutOfMemory,
         (Leftovers::EndedBusy, Some(0)) => Outcome::Broken(
             "it left a background process at work, which was ended; end the command with `wait`".into(),
         ),
@@ -192,5 +204,18 @@ fn watch(
             }
             code.map_or_else(|| Outcome::Signalled(status.signal().unwrap_or_default()), Outcome::Exited)
         }
+    }
+}
+
+/// What a signal did to a task's first process, or to the command that it ran if it is a shell.
+pub(crate) fn outcome_of_signal(work: &Assignment, status: std::process::ExitStatus) -> Option<Outcome> {
+    let ended_by = |signal: i32| status.signal() == Some(signal) || status.code() == Some(128 + signal);
+    if ended_by(libc::SIGTERM) && !work.control.is_stopped() {
+        std::thread::sleep(SHUTDOWN_NOTICE);
+    }
+    if ended_by(libc::SIGKILL) && work.host.memory_kills.are_recent() {
+        Some(Outcome::OutOfMemory)
+    } else {
+        status.signal().map(Outcome::Signalled)
     }
 }

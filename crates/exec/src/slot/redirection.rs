@@ -18,7 +18,7 @@ struct Redirection {
 
 /// For stdout, then stderr.
 #[derive(Default)]
-pub(super) struct Redirections([Option<Redirection>; 2]);
+pub(crate) struct Redirections([Option<Redirection>; 2]);
 
 impl Redirections {
     pub fn open(site: &JobSite, context: &Context) -> io::Result<Self> {

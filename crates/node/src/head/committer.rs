@@ -83,6 +83,7 @@ impl Committer<'_> {
             store.transactions.send_modify(|count| *count += 1);
             Ok::<_, LedgerError>(Ok(*store.transactions.borrow()))
         })?;
+        store.has_changed.notify_all();
         if let Some(replica) = &mut self.replica {
             replica.follow(transaction, Arc::new(writes), at);
         }

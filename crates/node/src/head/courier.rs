@@ -32,13 +32,20 @@ pub(super) fn run(head: &HeadHandle, inbox: &mpsc::Receiver<(Sender<Down>, Erran
         }
         while !lease.tasks.is_empty() {
             let load = |job, source, row| head.store.ledger()?.page(job, source, row);
-            match pages.rows(lease.job, &spec.inputs, &lengths, lease.tasks.clone(), load) {
-                Ok(inputs) => {
-                    let tasks = lease.tasks.start..lease.tasks.start + inputs.len() as u32;
+            let found = match spec.function() {
+                Some(_) => pages.pack(lease.job, lease.tasks.start, load),
+                None => pages
+                    .rows(lease.job, &spec.inputs, &lengths, lease.tasks.clone(), load)
+                    .map(|rows| (Arc::new(rows), lease.tasks.start)),
+            };
+            match found {
+                Ok((inputs, first)) => {
+                    let tasks = lease.tasks.start..lease.tasks.end.min(first + inputs.len() as u32);
                     lease.tasks.start = tasks.end;
                     sender.send(&Down::Worker(ToWorker::Lease {
                         lease: Lease { tasks, ..lease.clone() },
                         inputs,
+                        first,
                     }));
                 }
                 Err(error) => {

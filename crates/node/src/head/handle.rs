@@ -9,14 +9,15 @@ use oarsman_core::head::{Event, LinkId};
 use oarsman_ledger::{Ledger, LedgerError, Owner};
 use oarsman_model::client::{self, Answer, BlobPart, Command, Query, Refusal, Reply, Request, Role};
 use oarsman_model::{JobId, Write};
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::committer::Batch;
 use super::{Input, Notice, Notify};
 
 const LONGEST_FOLLOW: Duration = Duration::from_secs(1);
-/// Keeps many followers from taking the ledger's time from commits.
+/// A follower that has looked so often in vain pauses between looks, which leaves the ledger's time to commits.
+const EAGER_LOOKS: u32 = 4;
 const FOLLOW_PAUSE: Duration = Duration::from_millis(10);
 
 /// The ledger, as the head's threads share it.
@@ -25,6 +26,8 @@ pub(crate) struct Store {
     open: Mutex<Option<(Ledger, Owner)>>,
     /// Counts transactions. It changes only while the ledger is locked.
     pub transactions: watch::Sender<u64>,
+    /// Wakes followers in this process.
+    pub has_changed: Condvar,
     /// Why commits fail at present.
     pub trouble: Mutex<Option<String>>,
 }
@@ -63,6 +66,7 @@ impl HeadHandle {
             open: Mutex::new(Some((ledger, owner))),
             transactions: watch::Sender::new(0),
             trouble: Mutex::default(),
+            has_changed: Condvar::new(),
         };
         let (links_made, roles, runtime) =
             (Arc::default(), Arc::default(), tokio::runtime::Handle::current());
@@ -74,7 +78,8 @@ impl HeadHandle {
     /// For threads outside the runtime.
     pub fn ask(&self, request: Request) -> Reply {
         match request {
-            Request::Query(query) if !matches!(query, Query::Follow { .. }) => self.answer_now(&query),
+            Request::Query(query @ Query::Follow { .. }) => self.follow_here(&query),
+            Request::Query(query) => self.answer_now(&query),
             request => self.runtime.block_on(self.request(request)),
         }
     }
@@ -119,19 +124,34 @@ impl HeadHandle {
 
     async fn follow(&self, query: Query) -> Reply {
         let deadline = tokio::time::Instant::now() + LONGEST_FOLLOW;
-        let mut transactions = self.store.transactions.subscribe();
+        let (mut transactions, mut looks) = (self.store.transactions.subscribe(), 0);
         loop {
-            let rested = tokio::time::Instant::now() + FOLLOW_PAUSE;
             let answer = self.answer(query.clone()).await?;
-            let has_news =
-                matches!(&answer, Answer::Results(page) if page.is_last || !page.batches.is_empty());
-            if has_news
-                || rested > deadline
+            if has_news(&answer)
+                || tokio::time::Instant::now() > deadline
                 || tokio::time::timeout_at(deadline, transactions.changed()).await.is_err()
             {
                 return Ok(answer);
             }
-            tokio::time::sleep_until(rested).await;
+            looks += 1;
+            if looks > EAGER_LOOKS {
+                tokio::time::sleep(FOLLOW_PAUSE).await;
+            }
+        }
+    }
+
+    /// The committer wakes this thread itself, and no timer of the runtime's is needed, which may have been shut down.
+    fn follow_here(&self, query: &Query) -> Reply {
+        let deadline = std::time::Instant::now() + LONGEST_FOLLOW;
+        let mut open = self.store.open.lock();
+        loop {
+            let answer = open.as_mut().ok_or_else(stopped)?.0.answer(query)?;
+            if has_news(&answer)
+                || self.store.has_changed.wait_until(&mut open, deadline).timed_out()
+                || std::time::Instant::now() > deadline
+            {
+                return Ok(answer);
+            }
         }
     }
 
@@ -152,6 +172,7 @@ impl HeadHandle {
             client::Store::Delivered { job, tasks } => {
                 tasks.into_iter().map(|tasks| Write::DiscardProvisional { job, tasks }).collect()
             }
+            client::Store::Trim { job, before } => vec![Write::Trim { job, before }],
         };
         self.write(writes).await?;
         if is_about_tokens {
@@ -190,6 +211,7 @@ impl HeadHandle {
     /// Closes the ledger and gives up its folder, after the commit that is under way.
     pub(crate) fn close(&self) {
         self.store.open.lock().take();
+        self.store.has_changed.notify_all();
     }
 
     pub(super) fn new_link(&self) -> LinkId {
@@ -215,4 +237,8 @@ impl HeadHandle {
 
 fn stopped() -> Refusal {
     Refusal::Unable("the head has stopped".into())
+}
+
+fn has_news(answer: &Answer) -> bool {
+    matches!(answer, Answer::Results(page) if page.is_last || !page.batches.is_empty())
 }

@@ -16,9 +16,9 @@ use oarsman_model::client::Refusal;
 use oarsman_model::{Amount, JobId, JobRecord, JobSpec, Progress, Write, calendar_millis};
 use tokio::sync::oneshot;
 
-use crate::head::{self, HeadHandle, Notice, Notify, Parts};
+use crate::head::{self, Committer, Gate, HeadHandle, Notice, Notify, Parts};
 use crate::printer::Printer;
-use crate::worker::{Guardian, WorkerOptions, WorkerRemote, new_mark};
+use crate::worker::{Guardian, Parent, WorkerOptions, WorkerRemote, new_mark};
 use crate::{NodeError, own_folder};
 use output::{PassOn, Standing};
 
@@ -27,7 +27,7 @@ const OFFER: &str = "offer";
 /// A run's folder and ledger, owned by this process, before anything runs.
 pub struct RunLedger {
     pub job: JobId,
-    folder: PathBuf,
+    pub folder: PathBuf,
     mark: String,
     ledger: Ledger,
     owner: Owner,
@@ -36,11 +36,20 @@ pub struct RunLedger {
 impl RunLedger {
     pub fn create(state: &StateDir, origin: &[u8]) -> Result<Self, NodeError> {
         let job = state.new_run().map_err(about(state.root()))?;
-        let created = Self::own(state, job, false, Ledger::create).and_then(|run| {
+        let created = Self::own(state.folder_of(job), job, false, Ledger::create).and_then(|run| {
             state.publish_run(job, origin).map_err(about(&run.folder))?;
             Ok(run)
         });
         created.inspect_err(|_| drop(std::fs::remove_dir_all(state.folder_of(job))))
+    }
+
+    /// For transient jobs, which nobody else can find. Whoever made it removes the folder.
+    pub fn for_pool(state: &StateDir) -> Result<Self, NodeError> {
+        state.remove_abandoned_pools();
+        let folder = state.pool(&new_mark());
+        StateDir::make_private(&folder).map_err(about(&folder))?;
+        Self::own(folder.clone(), JobId::Served(1), false, Ledger::create)
+            .inspect_err(|_| drop(std::fs::remove_dir_all(folder)))
     }
 
     /// Returns once no task of an earlier run of this job is left.
@@ -48,10 +57,11 @@ impl RunLedger {
         if !StateDir::ledger_in(&state.folder_of(job)).exists() {
             return Err(NodeError::Invalid(Refusal::NoSuchJob(job).to_string()));
         }
-        let run = Self::own(state, job, take_over, Ledger::open).map_err(|error| match error {
-            NodeError::InUse(_) => NodeError::Invalid(format!("job {job} is running")),
-            error => error,
-        })?;
+        let run =
+            Self::own(state.folder_of(job), job, take_over, Ledger::open).map_err(|error| match error {
+                NodeError::InUse(_) => NodeError::Running(job),
+                error => error,
+            })?;
         let record = run.ledger.job(job).map_err(NodeError::in_ledger(&StateDir::ledger_in(&run.folder)))?;
         Ok((
             run,
@@ -82,12 +92,12 @@ impl RunLedger {
     }
 
     fn own(
-        state: &StateDir,
+        folder: PathBuf,
         job: JobId,
         take_over: bool,
         open: impl FnOnce(&std::path::Path) -> Result<Ledger, oarsman_ledger::LedgerError>,
     ) -> Result<Self, NodeError> {
-        let (folder, mark) = (state.folder_of(job), new_mark());
+        let mark = new_mark();
         let owner = own_folder(&folder, &mark, take_over)?;
         let path = StateDir::ledger_in(&folder);
         Ok(Self { ledger: open(&path).map_err(NodeError::in_ledger(&path))?, job, folder, mark, owner })
@@ -113,20 +123,34 @@ pub struct LocalRun {
 impl LocalRun {
     /// The worker runs until it is ordered to leave, which is told as [`Notice::WorkerEnded`].
     pub fn start(run: RunLedger, options: RunOptions) -> Result<Self, NodeError> {
-        let RunLedger { job, folder, mark, ledger, owner } = run;
         let RunOptions { spec, progress, worker, printer, notify } = options;
+        let standing =
+            Standing { lengths: progress.lengths, total: progress.total, to_run: progress.unfinished };
+        let gate = PassOn::new(run.job, spec, standing, &run.ledger, free_space(&run.folder), printer)
+            .map_err(NodeError::in_ledger(&StateDir::ledger_in(&run.folder)))?;
+        Self::launch(run, worker, Box::new(gate), notify, false)
+    }
+
+    /// For a head inside a user's program, which collects results itself and has children of its own.
+    pub fn embed(run: RunLedger, worker: WorkerOptions, notify: Notify) -> Result<Self, NodeError> {
+        Self::launch(run, worker, Box::new(KeepAll), notify, true)
+    }
+
+    fn launch(
+        run: RunLedger,
+        worker: WorkerOptions,
+        gate: Box<dyn Gate>,
+        notify: Notify,
+        is_embedded: bool,
+    ) -> Result<Self, NodeError> {
+        let RunLedger { job, folder, mark, ledger, owner } = run;
         let runtime = crate::runtime()?;
         let context = runtime.enter();
         let (head_end, worker_end) = UnixStream::pair()?;
-        let (mut guardian, worker) = Guardian::spawn(worker, &mark, Some(worker_end))?;
+        let (mut guardian, worker) =
+            Guardian::spawn(worker, Parent::Local(folder.clone()), &mark, Some(worker_end), is_embedded)?;
 
         let path = StateDir::ledger_in(&folder);
-        let standing =
-            Standing { lengths: progress.lengths, total: progress.total, to_run: progress.unfinished };
-        let gate = Box::new(
-            PassOn::new(job, spec, standing, &ledger, free_space(&folder), printer)
-                .map_err(NodeError::in_ledger(&path))?,
-        );
         let parts = Parts { mode: Mode::Local, ledger, owner, first_job: job, gate, notify };
         let head = head::start(parts, |_| None).map_err(NodeError::in_ledger(&path))?;
         let attending = tokio::spawn(head::attend(head.clone(), Peer::Owner, Link::pair(head_end)?));
@@ -166,5 +190,13 @@ impl LocalRun {
         drop(self.stop);
         drop(self.thread.join());
         self.head.close();
+    }
+}
+
+struct KeepAll;
+
+impl Gate for KeepAll {
+    fn pass(&mut self, writes: Vec<Write>, _: &mut Committer) -> std::io::Result<Vec<Write>> {
+        Ok(writes)
     }
 }

@@ -264,7 +264,11 @@ impl Gate for PassOn {
         let mut passed = Vec::with_capacity(writes.len());
         for write in writes {
             match &write {
-                Write::Chunk { chunk, .. } if !self.take_chunk(chunk, committer)? => continue,
+                Write::Chunk { chunk, .. }
+                    if chunk.place.stream != Stream::VALUE && !self.take_chunk(chunk, committer)? =>
+                {
+                    continue;
+                }
                 Write::Change { change, .. } => self.note(change),
                 _ => {}
             }

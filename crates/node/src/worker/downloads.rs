@@ -8,21 +8,21 @@ use oarsman_model::client::{Answer, Query, Request, SentFile};
 use oarsman_model::{BlobId, JobId, Up};
 use parking_lot::Mutex;
 
-use super::Cluster;
+use super::Parent;
 use crate::Connection;
 
 const PAUSE: Duration = Duration::from_millis(250);
 const IDLE_LINKS: usize = 4;
 
 pub(super) struct Downloads {
-    cluster: Cluster,
+    parent: Parent,
     runtime: tokio::runtime::Handle,
     idle: Mutex<Vec<Connection>>,
 }
 
 impl Downloads {
-    pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, runtime: tokio::runtime::Handle::current(), idle: Mutex::default() }
+    pub fn new(parent: Parent) -> Self {
+        Self { parent, runtime: tokio::runtime::Handle::current(), idle: Mutex::default() }
     }
 
     fn ask(&self, query: Query, control: &Control) -> io::Result<Answer> {
@@ -32,7 +32,7 @@ impl Downloads {
                 let idle = self.idle.lock().pop();
                 let connection = match idle {
                     Some(connection) => Some(connection),
-                    None => self.cluster.dial().await.ok().map(Connection::new),
+                    None => self.parent.dial().await.ok().map(Connection::new),
                 };
                 if let Some(mut connection) = connection
                     && let Ok(reply) = connection.ask(&request).await

@@ -13,7 +13,7 @@ use oarsman_link::{Link, Receiver, Sender};
 use oarsman_model::{Moment, WorkerId};
 use parking_lot::{Condvar, Mutex};
 
-use super::{Order, SPAWNER_ARGUMENT, ToGuardian, ToSpawner, WorkerOptions};
+use super::{GUARDIAN_ARGUMENT, Order, Parent, SPAWNER_ARGUMENT, ToGuardian, ToSpawner, WorkerOptions};
 
 /// A spawner that is awake has paused its tasks by then. Well within the head's margin.
 const FROZEN_AFTER: Duration = Duration::from_millis(300);
@@ -26,6 +26,7 @@ pub(crate) struct Guardian {
     remote: WorkerRemote,
     receiver: Receiver<ToGuardian>,
     pub exit_code: Option<i32>,
+    is_embedded: bool,
 }
 
 /// Passes orders on to the spawner, from any thread.
@@ -52,16 +53,23 @@ impl WorkerRemote {
 
 impl Guardian {
     /// Must be called inside the runtime. A local worker gets its link to the head as `head`.
+    ///
+    /// A guardian ends all its descendants, which a user's program must not do to its own children. With `is_embedded`,
+    /// a process in between is the real guardian.
     pub fn spawn(
         options: WorkerOptions,
+        parent: Parent,
         mark: &str,
         head: Option<UnixStream>,
+        is_embedded: bool,
     ) -> io::Result<(Self, WorkerRemote)> {
-        linux::adopt_orphans()?;
+        if !is_embedded {
+            linux::adopt_orphans()?;
+        }
         let (ours, theirs) = UnixStream::pair()?;
         let spawner = Command::new(linux::own_program())
             .arg0("oarsman")
-            .arg(SPAWNER_ARGUMENT)
+            .arg(if is_embedded { GUARDIAN_ARGUMENT } else { SPAWNER_ARGUMENT })
             .env(MARK_VARIABLE, mark)
             .stdin(OwnedFd::from(theirs))
             .stdout(head.map_or_else(Stdio::null, |head| OwnedFd::from(head).into()))
@@ -69,9 +77,9 @@ impl Guardian {
             .map_err(|error| io::Error::other(format!("cannot start the worker's process: {error}")))?;
         let (sender, receiver) = Link::pair(ours)?.split();
         let worker = WorkerId(crate::random());
-        sender.send(&ToSpawner::Start { worker, mark: mark.into(), options: Box::new(options) });
+        sender.send(&ToSpawner::Start { worker, mark: mark.into(), options: Box::new(options), parent });
         let remote = WorkerRemote { sender, suspensions: Arc::default() };
-        Ok((Self { worker, spawner, remote: remote.clone(), receiver, exit_code: None }, remote))
+        Ok((Self { worker, spawner, remote: remote.clone(), receiver, exit_code: None, is_embedded }, remote))
     }
 
     /// Returns when neither the spawner nor any task is left, with whether the spawner ended in good order.
@@ -95,7 +103,28 @@ impl Guardian {
             }
         }
         self.exit_code = self.spawner.wait().ok().and_then(|status| status.code());
-        linux::end_descendants();
+        if !self.is_embedded {
+            linux::end_descendants();
+        }
         self.exit_code == Some(0)
     }
+}
+
+/// The process in between: it passes on the orders of the program that started it. Returns the exit status.
+pub(super) async fn stand_in() -> io::Result<i32> {
+    let (_to_program, mut orders) = Link::pair(inherited(io::stdin())?)?.split::<ToGuardian, ToSpawner>();
+    let Ok(Some(ToSpawner::Start { mark, options, parent, .. })) = orders.recv().await else { return Ok(1) };
+    let (mut guardian, remote) =
+        Guardian::spawn(*options, parent, &mark, Some(inherited(io::stdout())?), false)?;
+    tokio::spawn(async move {
+        while let Ok(Some(ToSpawner::Order(order))) = orders.recv().await {
+            remote.order(order);
+        }
+        remote.order(Order::Kill);
+    });
+    Ok(i32::from(!guardian.watch().await))
+}
+
+pub(super) fn inherited(stream: impl std::os::fd::AsFd) -> io::Result<UnixStream> {
+    stream.as_fd().try_clone_to_owned().map(UnixStream::from)
 }

@@ -10,14 +10,19 @@ mod spawner;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use oarsman_exec::linux::{Machine, attempts_within_open_files, host_name};
 use oarsman_link::{Credentials, LinkError};
-use oarsman_model::{Moment, Resources, WorkerId};
+use oarsman_model::{Amount, Moment, Resources, WorkerId};
 use serde::{Deserialize, Serialize};
 
+use crate::NodeError;
 pub(crate) use guardian::Guardian;
 pub use guardian::WorkerRemote;
 pub use served::run_served;
-pub use spawner::become_spawner_if_asked;
+pub use spawner::become_helper_if_asked;
+
+/// Each slot is a thread.
+const MOST_SLOTS: u32 = 10_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkerOptions {
@@ -29,8 +34,35 @@ pub struct WorkerOptions {
     pub default_threads: u32,
     pub idle_timeout: Option<Duration>,
     pub time_limit: Option<Duration>,
-    /// None under `oarsman run`.
-    pub cluster: Option<Cluster>,
+}
+
+impl WorkerOptions {
+    /// What this machine offers. `slots` stands in for the number of its CPUs, as far as the limit on open files allows.
+    pub fn detect(slots: Option<u32>) -> Result<Self, NodeError> {
+        if slots.is_some_and(|slots| !(1..=MOST_SLOTS).contains(&slots)) {
+            return Err(NodeError::Invalid(format!("a worker runs from 1 to {MOST_SLOTS} tasks at once")));
+        }
+        let Machine { cpus, memory, gpu_variable, gpus } = Machine::detect();
+        let room = attempts_within_open_files().min(MOST_SLOTS.into()) as u32;
+        let slots = slots.unwrap_or(cpus).min(room);
+        Ok(Self {
+            name: host_name(),
+            capacity: Resources { memory, gpus: Amount::whole(gpus.len() as u32), ..Resources::cpus(slots) },
+            gpu_variable,
+            gpus,
+            default_threads: (cpus / slots).max(1),
+            idle_timeout: None,
+            time_limit: None,
+        })
+    }
+}
+
+/// Where a worker's head is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Parent {
+    /// On this host, with its ledger in this folder.
+    Local(#[serde(with = "path_bytes")] PathBuf),
+    Served(Cluster),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,6 +90,7 @@ enum ToSpawner {
         worker: WorkerId,
         mark: String,
         options: Box<WorkerOptions>,
+        parent: Parent,
     },
     Order(Order),
     /// The guardian has paused every task.
@@ -73,6 +106,8 @@ enum ToGuardian {
 
 /// The argument that makes this program a spawner.
 const SPAWNER_ARGUMENT: &str = "--spawner";
+/// The argument that makes it the guardian for a program that embeds a head.
+const GUARDIAN_ARGUMENT: &str = "--guardian";
 /// The spawner's exit status when the head refused it.
 const REFUSED: i32 = 3;
 
@@ -80,14 +115,18 @@ pub(crate) fn new_mark() -> String {
     format!("{:016x}", crate::random())
 }
 
-impl Cluster {
-    /// Reads the file each time, because a head that restarts elsewhere writes it anew.
+impl Parent {
     async fn dial(&self) -> Result<oarsman_link::Link, LinkError> {
-        oarsman_link::connect(&Credentials::load(&self.join_file)?).await
+        match self {
+            Self::Local(folder) => oarsman_link::connect_local(folder).await,
+            // Read each time, because a head that restarts elsewhere writes it anew.
+            Self::Served(cluster) => oarsman_link::connect(&Credentials::load(&cluster.join_file)?).await,
+        }
     }
 
     fn scratch_folder(&self, mark: &str) -> PathBuf {
-        self.scratch.join(format!("oarsman-{mark}"))
+        let (Self::Local(root) | Self::Served(Cluster { scratch: root, .. })) = self;
+        root.join(format!("oarsman-{mark}"))
     }
 }
 

@@ -9,7 +9,7 @@ use oarsman_model::worker::FromWorker;
 use oarsman_model::{Down, LEASE_TERM, Up, WorkerId};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Cluster, Guardian, Order, REFUSED, WorkerOptions, new_mark};
+use super::{Cluster, Guardian, Order, Parent, REFUSED, WorkerOptions, new_mark};
 use crate::NodeError;
 
 /// Returns when the worker has left. The first signal stops its tasks in good order, and a second kills them.
@@ -25,9 +25,8 @@ pub fn run_served(options: WorkerOptions, cluster: Cluster) -> Result<(), NodeEr
         _ => {}
     }
     crate::runtime()?.block_on(async {
-        let mark = new_mark();
-        let (mut guardian, remote) =
-            Guardian::spawn(WorkerOptions { cluster: Some(cluster.clone()), ..options }, &mark, None)?;
+        let (mark, parent) = (new_mark(), Parent::Served(cluster));
+        let (mut guardian, remote) = Guardian::spawn(options, parent.clone(), &mark, None, false)?;
         for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
             if number != libc::SIGHUP || !is_ignored(number) {
                 let (mut signals, remote) = (signal(SignalKind::from_raw(number))?, remote.clone());
@@ -40,7 +39,7 @@ pub fn run_served(options: WorkerOptions, cluster: Cluster) -> Result<(), NodeEr
             }
         }
         let has_left = guardian.watch().await;
-        drop(std::fs::remove_dir_all(cluster.scratch_folder(&mark)));
+        drop(std::fs::remove_dir_all(parent.scratch_folder(&mark)));
         if has_left {
             return Ok(());
         }
@@ -48,15 +47,15 @@ pub fn run_served(options: WorkerOptions, cluster: Cluster) -> Result<(), NodeEr
             return Err(io::Error::other("the head does not accept this worker").into());
         }
         // After the term the head draws the same conclusion by itself.
-        drop(tokio::time::timeout(LEASE_TERM, report_death(&cluster, guardian.worker)).await);
+        drop(tokio::time::timeout(LEASE_TERM, report_death(&parent, guardian.worker)).await);
         Err(io::Error::other("the worker's process was killed; its tasks were ended and will run elsewhere")
             .into())
     })
 }
 
-async fn report_death(cluster: &Cluster, worker: WorkerId) {
+async fn report_death(parent: &Parent, worker: WorkerId) {
     loop {
-        if let Ok(link) = cluster.dial().await {
+        if let Ok(link) = parent.dial().await {
             let (sender, mut receiver) = link.split::<Up, Down>();
             sender.send(&Up::Worker(FromWorker::Gone(worker)));
             drop(sender);

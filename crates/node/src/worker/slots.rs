@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use oarsman_core::worker::{Effect, Event, Launch, Signal, Worker};
 use oarsman_exec::linux::now;
-use oarsman_exec::{Assignment, Control, Host, JobSite, Sink, Slot};
+use oarsman_exec::{Assignment, Bundle, Control, Host, JobSite, Sink, Slot};
 use oarsman_link::Sender;
 use oarsman_model::worker::FromWorker;
-use oarsman_model::{AttemptId, Chunk, JobId, Moment, Up, task_number};
-use parking_lot::{Condvar, Mutex};
+use oarsman_model::{AttemptId, Chunk, JobId, Moment, TaskResult, Up, task_number};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 const STACK: usize = 256 * 1024;
@@ -24,8 +24,8 @@ pub(super) enum Chore {
     Signal(Arc<Control>, Signal),
     Deadline(Moment),
     Reconnect,
-    /// Dropping it removes the job's staged files.
-    Discard(Arc<JobSite>),
+    /// The job's runners go, and with its site its staged files.
+    Discard(JobId, Arc<JobSite>),
     Exit,
 }
 
@@ -149,7 +149,9 @@ impl Slots {
                     state.controls.get(&attempt).map(|control| Chore::Signal(control.clone(), signal)),
                 );
             }
-            Effect::Forget(job) => state.chores.extend(state.sites.remove(&job).map(Chore::Discard)),
+            Effect::Forget(job) => {
+                state.chores.extend(state.sites.remove(&job).map(|site| Chore::Discard(job, site)))
+            }
             Effect::Deadline(deadline) => state.chores.push(Chore::Deadline(deadline)),
             Effect::Reconnect => state.chores.push(Chore::Reconnect),
             Effect::Exit => state.chores.push(Chore::Exit),
@@ -175,10 +177,15 @@ impl Slots {
             };
             state.available -= 1;
             drop(state);
-            let Launch { attempt, inputs, grant, .. } = launch;
+            let Launch { attempt, count, inputs, grant, spec } = launch;
+            let inputs = inputs.as_ref().map(|(rows, row)| (&**rows, *row));
+            let tasks = attempt.task..attempt.task.saturating_add(count);
             let work = Assignment {
                 attempt,
-                values: inputs.as_ref().map(|(rows, row)| rows.row(*row).collect()),
+                values: inputs
+                    .filter(|_| spec.function().is_none())
+                    .map(|(rows, row)| rows.row(row).collect()),
+                bundle: inputs.map(|(pack, row)| Bundle { tasks, pack, first: attempt.task - row as u32 }),
                 slot: grant.slot,
                 memory: grant.resources.memory,
                 gpus: &grant.gpus,
@@ -190,7 +197,7 @@ impl Slots {
             let result = slot.run(&work, &mut news);
             drop(site);
             state = self.state.lock();
-            state.controls.remove(&attempt);
+            state.controls.remove(&news.attempt);
             state.finishing -= usize::from(news.is_finishing);
             state.available += 1;
             self.step(&mut state, Event::Finished(attempt.job, result), 1);
@@ -205,14 +212,35 @@ struct News<'a> {
     is_finishing: bool,
 }
 
-impl Sink for News<'_> {
-    fn output(&mut self, chunk: Chunk) {
+impl<'a> News<'a> {
+    fn await_credit(&self) -> MutexGuard<'a, State> {
         let mut state = self.slots.state.lock();
         // A killed task has at most a pipe's worth left, and must not wait for a head that may never answer.
         while state.core.is_congested() && !self.control.is_killed() {
             self.slots.has_credit.wait_for(&mut state, Duration::from_millis(200));
         }
-        self.slots.step(&mut state, Event::Output(self.attempt.job, chunk), 0);
+        state
+    }
+}
+
+impl Sink for News<'_> {
+    fn output(&mut self, chunk: Chunk) {
+        self.slots.step(&mut self.await_credit(), Event::Output(self.attempt.job, chunk), 0);
+    }
+
+    fn progressed(&mut self, result: TaskResult) {
+        let mut state = self.await_credit();
+        let before = self.attempt;
+        self.attempt.task = result.tasks().end;
+        // A timer that is due still signals the attempt by its old name.
+        let control = state.controls.get(&before).cloned();
+        state.controls.extend(control.map(|control| (self.attempt, control)));
+        self.slots.step(&mut state, Event::Progressed(before.job, result), 0);
+        state.controls.remove(&before);
+    }
+
+    fn narrowed(&mut self, end: u32) {
+        self.slots.handle(Event::Narrowed(self.attempt, end));
     }
 
     fn exited(&mut self) {

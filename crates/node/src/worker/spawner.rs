@@ -1,8 +1,7 @@
 //! The spawner's main thread: its links to guardian and head, its timers, and signals to tasks.
 
 use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,20 +15,27 @@ use tokio::sync::Notify;
 use tokio::time::MissedTickBehavior;
 
 use super::downloads::Downloads;
+use super::guardian::{inherited, stand_in};
 use super::slots::{Chore, Slots};
-use super::{Cluster, Order, REFUSED, SPAWNER_ARGUMENT, ToGuardian, ToSpawner, WorkerOptions};
+use super::{
+    GUARDIAN_ARGUMENT, Order, Parent, REFUSED, SPAWNER_ARGUMENT, ToGuardian, ToSpawner, WorkerOptions,
+};
 
 const REDIAL: Duration = Duration::from_millis(250);
 /// How long the last words may take to reach the head.
 const FAREWELL: Duration = Duration::from_secs(2);
 
-/// Call it first in `main`: a worker starts this same program again as its spawner, and then this never returns.
-pub fn become_spawner_if_asked() {
-    if std::env::args_os().nth(1).is_none_or(|argument| argument != SPAWNER_ARGUMENT) {
+/// Call it first in `main`: a worker starts this same program again for its own processes, and then this never returns.
+pub fn become_helper_if_asked() {
+    let Some(role) = std::env::args_os()
+        .nth(1)
+        .filter(|argument| argument == SPAWNER_ARGUMENT || argument == GUARDIAN_ARGUMENT)
+    else {
         return;
-    }
+    };
     let outcome = prepare().and_then(|()| crate::runtime()).and_then(|runtime| {
-        let outcome = runtime.block_on(run());
+        let outcome =
+            if role == SPAWNER_ARGUMENT { runtime.block_on(run()) } else { runtime.block_on(stand_in()) };
         runtime.shutdown_background();
         outcome
     });
@@ -52,33 +58,21 @@ fn say(message: &str) {
     drop(writeln!(io::stderr(), "oarsman: {message}"));
 }
 
-fn inherited_link(stream: impl AsFd) -> io::Result<Link> {
-    Link::pair(UnixStream::from(stream.as_fd().try_clone_to_owned()?))
-}
-
 /// Returns the exit status.
 async fn run() -> io::Result<i32> {
-    let (guardian, mut orders) = inherited_link(io::stdin())?.split::<ToGuardian, ToSpawner>();
-    let Ok(Some(ToSpawner::Start { worker: id, mark, options })) = orders.recv().await else { return Ok(1) };
-    let WorkerOptions {
-        name,
-        capacity,
-        gpu_variable,
-        gpus,
-        default_threads,
-        idle_timeout,
-        time_limit,
-        cluster,
-    } = *options;
-    let scratch_folder = cluster.as_ref().map(|cluster| cluster.scratch_folder(&mark));
-    let scratch = cluster
-        .clone()
-        .zip(scratch_folder.clone())
-        .map(|(cluster, it)| Scratch::new(it, Box::new(Downloads::new(cluster))));
-    let host = Host::new(name.clone(), gpu_variable, gpus, default_threads, scratch)?;
-    let config = Config { id, name, capacity, idle_timeout, time_limit, is_local: cluster.is_none() };
+    let (guardian, mut orders) = Link::pair(inherited(io::stdin())?)?.split::<ToGuardian, ToSpawner>();
+    let Ok(Some(ToSpawner::Start { worker: id, mark, options, parent })) = orders.recv().await else {
+        return Ok(1);
+    };
+    let WorkerOptions { name, capacity, gpu_variable, gpus, default_threads, idle_timeout, time_limit } =
+        *options;
+    let (scratch_folder, is_local) = (parent.scratch_folder(&mark), matches!(parent, Parent::Local(_)));
+    let scratch = Scratch::new(scratch_folder.clone(), Box::new(Downloads::new(parent.clone())));
+    let host =
+        Host::new(name.clone(), gpu_variable, gpus, default_threads, capacity.cpus.rounded_up(), scratch)?;
+    let config = Config { id, name, capacity, idle_timeout, time_limit, is_local };
     let slots = Slots::new(Worker::new(linux::now(), config), host, mark);
-    if cluster.is_some() {
+    if !is_local {
         slots.handle(Event::Vitals(linux::vitals()));
     }
 
@@ -88,10 +82,10 @@ async fn run() -> io::Result<i32> {
         tokio::spawn(async move { signals.recv().await.map(|()| slots.handle(Event::Leave(Leave::Stop))) });
     }
     let redial = Arc::new(Notify::new());
-    let mut uplink = match cluster.clone() {
-        Some(cluster) => tokio::spawn(stay_connected(slots.clone(), cluster, redial.clone())),
-        None => {
-            let (slots, link) = (slots.clone(), inherited_link(io::stdout())?);
+    let mut uplink = match parent {
+        Parent::Served(_) => tokio::spawn(stay_connected(slots.clone(), parent, redial.clone())),
+        Parent::Local(_) => {
+            let (slots, link) = (slots.clone(), Link::pair(inherited(io::stdout())?)?);
             tokio::spawn(async move {
                 listen(&slots, link).await;
                 slots.handle(Event::Leave(Leave::Crash));
@@ -107,7 +101,7 @@ async fn run() -> io::Result<i32> {
     let (mut status, mut has_guardian, mut has_uplink) = (0, true, true);
     loop {
         let (chores, wake) = slots.take_chores();
-        if do_chores(chores, &guardian, &redial) {
+        if do_chores(&slots, chores, &guardian, &redial) {
             break;
         }
         linux::reap_orphans();
@@ -131,7 +125,7 @@ async fn run() -> io::Result<i32> {
                 let is_suspension = matches!(order, Ok(Some(ToSpawner::Order(Order::Suspend))));
                 slots.handle(event_for(order.ok().flatten()));
                 if is_suspension {
-                    if do_chores(slots.take_chores().0, &guardian, &redial) {
+                    if do_chores(&slots, slots.take_chores().0, &guardian, &redial) {
                         break;
                     }
                     guardian.send(&ToGuardian::Suspended);
@@ -139,15 +133,16 @@ async fn run() -> io::Result<i32> {
             }
         }
     }
+    slots.host.runners.dismiss(None);
     linux::end_descendants();
     if let Some(sender) = slots.set_uplink(None) {
         drop(tokio::time::timeout(FAREWELL, sender.flushed()).await);
         // Closing a socket that has unread data resets it, which could take the goodbye with it.
-        if cluster.is_some() && has_uplink {
+        if !is_local && has_uplink {
             drop(tokio::time::timeout(FAREWELL, redial.notified()).await);
         }
     }
-    scratch_folder.into_iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)));
+    drop(std::fs::remove_dir_all(scratch_folder));
     Ok(status)
 }
 
@@ -164,7 +159,7 @@ fn event_for(message: Option<ToSpawner>) -> Event {
 }
 
 /// Returns whether it is time to exit.
-fn do_chores(chores: Vec<Chore>, guardian: &Sender<ToGuardian>, redial: &Notify) -> bool {
+fn do_chores(slots: &Arc<Slots>, chores: Vec<Chore>, guardian: &Sender<ToGuardian>, redial: &Notify) -> bool {
     let mut table = None;
     let mut pausing = Vec::new();
     let mut must_exit = false;
@@ -185,7 +180,13 @@ fn do_chores(chores: Vec<Chore>, guardian: &Sender<ToGuardian>, redial: &Notify)
             }
             Chore::Deadline(deadline) => guardian.send(&ToGuardian::Deadline(deadline)),
             Chore::Reconnect => redial.notify_waiters(),
-            Chore::Discard(site) => drop(tokio::task::spawn_blocking(|| drop(site))),
+            Chore::Discard(job, site) => {
+                let slots = slots.clone();
+                tokio::task::spawn_blocking(move || {
+                    slots.host.runners.dismiss(Some(job));
+                    drop(site);
+                });
+            }
             Chore::Exit => must_exit = true,
         }
     }
@@ -198,10 +199,10 @@ fn do_chores(chores: Vec<Chore>, guardian: &Sender<ToGuardian>, redial: &Notify)
 }
 
 /// Ends only when the head refuses this worker. `redial` is also notified whenever a link ends.
-async fn stay_connected(slots: Arc<Slots>, cluster: Cluster, redial: Arc<Notify>) -> Result<(), LinkError> {
+async fn stay_connected(slots: Arc<Slots>, parent: Parent, redial: Arc<Notify>) -> Result<(), LinkError> {
     let mut has_complained = false;
     loop {
-        match cluster.dial().await {
+        match parent.dial().await {
             Ok(link) => {
                 say(&format!("worker {} is connected", slots.host.name));
                 has_complained = false;

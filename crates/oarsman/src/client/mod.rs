@@ -114,6 +114,12 @@ impl Client {
         self.order(Command::Resume { request: new_request(), job, failed })
     }
 
+    /// Cancels those of `tasks` that have not started and are with no worker, and returns them. With `recall`, the
+    /// others are cancelled later if their workers give them back.
+    pub fn withdraw(&mut self, job: JobId, tasks: Vec<Span>, recall: bool) -> Result<Vec<Span>> {
+        Ok(ask!(self, Command::Withdraw { job, tasks, recall }, Tasks))
+    }
+
     pub fn order(&mut self, request: impl Into<Request>) -> Result<()> {
         self.ask(request.into()).map(drop)
     }

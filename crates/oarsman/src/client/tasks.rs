@@ -56,7 +56,15 @@ impl Client {
             next = first + inputs.len() as TaskIndex;
             let mut results = HashMap::new();
             for (worker, batch) in &page.batches {
-                results.extend(batch.iter().map(|judged| (judged.result.task, (worker.as_str(), judged))));
+                for judged in batch {
+                    let tasks = judged.result.tasks();
+                    for task in tasks.start.max(first)..tasks.end.min(next) {
+                        let latest = results.entry(task).or_insert((worker.as_str(), judged));
+                        if latest.1.result.attempt < judged.result.attempt {
+                            *latest = (worker.as_str(), judged);
+                        }
+                    }
+                }
             }
             for task in selection.spans_within(first..next).flatten() {
                 let last = results.get(&task);

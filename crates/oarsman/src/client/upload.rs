@@ -52,46 +52,53 @@ impl Upload {
 impl Client {
     /// Do it before the tasks that need the files are added.
     pub fn upload(&mut self, job: JobId, upload: Upload) -> Result<()> {
-        let mut sent = HashSet::new();
-        for files in upload.files.chunks(FILES_AT_ONCE) {
-            // Named first, so that removing another job cannot take away content that was found stored.
-            self.order(Store::Files { job, parts: Vec::new(), files: files.into() })?;
-            let stored =
-                ask!(self, Query::BlobLengths(files.iter().map(|file| file.blob).collect()), Lengths);
-            let (mut parts, mut weight) = (Vec::new(), 0);
-            for (file, _) in
-                files.iter().zip(stored).filter(|(file, stored)| *stored < file.len && sent.insert(file.blob))
-            {
-                let path = upload.folder.join(as_path(&file.path));
-                let (mut content, mut digest) =
-                    (File::open(&path).map_err(about(&path))?, blake3::Hasher::new());
-                while digest.count() < file.len {
-                    let offset = digest.count();
-                    let mut bytes = vec![0; PART.min(file.len - offset) as usize];
-                    content.read_exact(&mut bytes).map_err(about(&path))?;
-                    digest.update(&bytes);
-                    // Content counts as stored once its last part is, so a wrong one never does.
-                    if digest.count() == file.len && digest.finalize() != file.blob.0 {
-                        return Err(
-                            about(&path)(io::Error::other("it changed while it was being sent")).into()
-                        );
-                    }
-                    weight += bytes.len();
-                    parts.push(BlobPart { blob: file.blob, offset, bytes });
-                    if weight >= BYTES_AT_ONCE {
-                        self.order(Store::Files {
-                            job,
-                            parts: std::mem::take(&mut parts),
-                            files: Vec::new(),
-                        })?;
-                        weight = 0;
-                    }
+        let open = |file: &SentFile| File::open(upload.folder.join(as_path(&file.path)));
+        upload.files.chunks(FILES_AT_ONCE).try_for_each(|files| self.store_files(job, files, open))
+    }
+
+    /// Stores bytes that the job's runners can ask for by name.
+    pub fn upload_blob(&mut self, job: JobId, name: &[u8], bytes: &[u8]) -> Result<()> {
+        let file = SentFile {
+            path: name.into(),
+            blob: BlobId(blake3::hash(bytes).into()),
+            len: bytes.len() as u64,
+            executable: false,
+        };
+        self.store_files(job, &[file], |_| Ok(bytes))
+    }
+
+    fn store_files<R: Read>(
+        &mut self,
+        job: JobId,
+        files: &[SentFile],
+        open: impl Fn(&SentFile) -> io::Result<R>,
+    ) -> Result<()> {
+        // Named first, so that removing another job cannot take away content that was found stored.
+        self.order(Store::Files { job, parts: Vec::new(), files: files.into() })?;
+        let stored = ask!(self, Query::BlobLengths(files.iter().map(|file| file.blob).collect()), Lengths);
+        let (mut sent, mut parts, mut weight) = (HashSet::new(), Vec::new(), 0);
+        for (file, _) in
+            files.iter().zip(stored).filter(|(file, stored)| *stored < file.len && sent.insert(file.blob))
+        {
+            let in_file = about(as_path(&file.path));
+            let (mut content, mut digest) = (open(file).map_err(&in_file)?, blake3::Hasher::new());
+            while digest.count() < file.len {
+                let offset = digest.count();
+                let mut bytes = vec![0; PART.min(file.len - offset) as usize];
+                content.read_exact(&mut bytes).map_err(&in_file)?;
+                digest.update(&bytes);
+                // Content counts as stored once its last part is, so a wrong one never does.
+                if digest.count() == file.len && digest.finalize() != file.blob.0 {
+                    return Err(in_file(io::Error::other("it changed while it was being sent")).into());
+                }
+                weight += bytes.len();
+                parts.push(BlobPart { blob: file.blob, offset, bytes });
+                if weight >= BYTES_AT_ONCE {
+                    self.order(Store::Files { job, parts: std::mem::take(&mut parts), files: Vec::new() })?;
+                    weight = 0;
                 }
             }
-            if !parts.is_empty() {
-                self.order(Store::Files { job, parts, files: Vec::new() })?;
-            }
         }
-        Ok(())
+        if parts.is_empty() { Ok(()) } else { self.order(Store::Files { job, parts, files: Vec::new() }) }
     }
 }
