@@ -1,0 +1,44 @@
+"""Prints oarsman's figures beside the peers'. Start it through bench/run."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import commands
+import functions
+from harness import RELEASE, ROOT, SLOTS
+
+GROUPS = {
+    "commands": commands.speed,
+    "memory": commands.memory,
+    "python": functions.python_calls,
+    "balance": functions.balance,
+    "rust": functions.rust_calls,
+}
+
+
+def main() -> None:
+    chosen = sys.argv[1:] or list(GROUPS)
+    if unknown := set(chosen) - set(GROUPS):
+        sys.exit(f"there is no group {min(unknown)}; the groups are {', '.join(GROUPS)}")
+    # Under the build folder, because /tmp may be in memory, where syncing costs nothing.
+    with tempfile.TemporaryDirectory(dir=RELEASE) as folder:
+        # Without this file Ray asks cloud metadata services where it is.
+        Path(folder, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+        os.environ.update(
+            HOME=folder,
+            OARSMAN_DIR=f"{folder}/state",
+            OARSMAN_BIN=str(RELEASE / "oarsman"),
+            PATH=f"{RELEASE}:{RELEASE / 'examples'}:{os.environ['PATH']}",
+            PYTHONPATH=str(ROOT / "python"),
+            RAY_USAGE_STATS_ENABLED="0",
+        )
+        os.chdir(folder)
+        print(f"{SLOTS} slots. The ratio is oarsman's figure divided by that of the row.")
+        for group in chosen:
+            GROUPS[group]()
+
+
+if __name__ == "__main__":
+    main()
