@@ -75,6 +75,8 @@ enum Action {
     Cancel(cluster::Cancel),
     /// Say why a job's tasks wait
     Explain(report::Explain),
+    /// Show or switch the scheduling policy
+    Policy(cluster::Policy),
     /// Write out the result files that the head still holds for a job
     Fetch(cluster::Fetch),
     /// Manage the tokens of clients
@@ -107,6 +109,7 @@ fn perform(Call { connect, action }: Call, program: Program) -> Result<ExitCode>
         Action::Seal(seal) => seal.perform(directory),
         Action::Cancel(cancel) => cancel.perform(directory),
         Action::Explain(explain) => explain.perform(directory),
+        Action::Policy(policy) => policy.perform(directory),
         Action::Fetch(fetch) => fetch.perform(directory),
         Action::Token(token) => token.perform(directory),
         Action::Restore(restore) => restore.perform(directory),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use oarsman::{Directory, Error, Result};
-use oarsman_model::{Amount, JobId, Span, TaskSet};
+use oarsman_model::{Amount, JobId, Span, Storage, TaskSet};
 
 const LONGEST_TIME: Duration = Duration::from_secs(10 * 366 * 86_400);
 
@@ -35,6 +35,29 @@ pub fn memory(text: &str) -> Result<u64, String> {
         .with_binary()
         .parse_size(text)
         .map_err(|_| "write a size such as 500M or 4G".into())
+}
+
+/// `san`, or `san=67M/s`.
+pub fn storage(text: &str) -> Result<Storage, String> {
+    let (name, bandwidth) = text.split_once('=').map_or((text, None), |(name, rate)| (name, Some(rate)));
+    let bandwidth = bandwidth.map(|rate| memory(rate.trim_end_matches("/s"))).transpose()?;
+    if name.is_empty() || name.ends_with("/s") || bandwidth == Some(0) {
+        return Err("write a name, and perhaps a bandwidth above zero, as in san=67M/s".into());
+    }
+    Ok(Storage { name: name.into(), bandwidth })
+}
+
+/// The time between two starts, from `10`, `10/s`, `30/m` or `2/5s`.
+pub fn interval(text: &str) -> Result<Duration, String> {
+    let (count, per) = text.split_once('/').unwrap_or((text, "s"));
+    let per = time(per)
+        .or_else(|_| time(&format!("1{per}")))
+        .ok()
+        .zip(count.parse::<f64>().ok().filter(|count| count.is_finite()));
+    let interval = per.and_then(|(per, count)| Duration::try_from_secs_f64(per.as_secs_f64() / count).ok());
+    interval
+        .filter(|&it| it <= LONGEST_TIME)
+        .ok_or_else(|| "write a rate above zero, such as 10/s, 30/m or 5/h".into())
 }
 
 pub fn positive_amount(text: &str) -> Result<Amount, String> {

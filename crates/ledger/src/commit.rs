@@ -73,6 +73,11 @@ impl Ledger {
             Write::Retire(job) => {
                 self.execute("UPDATE jobs SET stage = 2 WHERE id = ? AND stage = 1", [job_key(*job)])
             }
+            Write::Estimates { job, estimates } => self.execute(
+                "INSERT OR REPLACE INTO estimates VALUES (?, ?)",
+                params![job_key(*job), encode(estimates)],
+            ),
+            Write::Policy(policy) => self.store(&Self::write_setting(Self::POLICY, policy), at),
             Write::Remove(job) => self.remove(*job),
             Write::Trim { job, before } => self.trim(*job, *before),
             Write::Chunk { job, chunk, provisional } => {
@@ -163,6 +168,7 @@ impl Ledger {
             "DELETE FROM sent_files WHERE job = ?",
             "DELETE FROM chunks WHERE job = ?",
             "DELETE FROM pages WHERE job = ?",
+"DELETE FROM estimates WHERE job = ?",
             "DELETE FROM journal WHERE job = ?",
             "DELETE FROM checkpoints WHERE job = ?",
             "DELETE FROM jobs WHERE id = ?",

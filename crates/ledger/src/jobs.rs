@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use oarsman_model::client::Role;
-use oarsman_model::{Change, JobId, JobRecord, JobSpec, Progress, RequestId, WorkerId};
+use oarsman_model::{Change, JobId, JobRecord, JobSpec, PolicyName, Progress, RequestId, WorkerId};
 use rusqlite::params;
 use serde::de::DeserializeOwned;
 
@@ -23,6 +23,7 @@ pub struct Contents {
     pub parents: Vec<JobRecord>,
     pub workers: Vec<(WorkerId, String)>,
     pub disabled: BTreeSet<String>,
+    pub policy: PolicyName,
     pub requests: Vec<(RequestId, Vec<JobId>)>,
     /// Jobs that are left out, each with the cause. Their rows stay as they are.
     pub damaged: Vec<(JobId, String)>,
@@ -37,12 +38,18 @@ pub struct Token {
 impl Ledger {
     /// The setting that no new job's id is below.
     pub const NEXT_JOB: &str = "next job";
+    pub(crate) const POLICY: &str = "policy";
 
     pub fn recover(&self) -> Result<Contents> {
         let mut contents = Contents { next_job: self.next_job()?, ..Contents::default() };
         let under_way =
             self.all("SELECT id FROM jobs WHERE stage < 2 ORDER BY id", [], |row| Ok(job_of(row.get(0)?)))?;
         contents.jobs = self.sound_jobs(under_way.iter().copied(), &mut contents.damaged)?;
+        contents.jobs = std::mem::take(&mut contents.jobs)
+            .into_iter()
+            .map(|record| self.with_estimates(record))
+            .collect();
+        contents.policy = self.setting(Self::POLICY)?.unwrap_or_default();
         let mut parents: BTreeSet<JobId> = contents.jobs.iter().flat_map(|job| job.spec.parents()).collect();
         parents.retain(|parent| under_way.binary_search(parent).is_err());
         contents.parents = self.sound_jobs(parents.into_iter(), &mut contents.damaged)?;
@@ -100,7 +107,19 @@ impl Ledger {
                 .for_each(|change| progress.apply(change));
             Ok(true)
         })?;
-        Ok(Some(JobRecord { id, spec, submitted_at, changed_at, progress }))
+        Ok(Some(JobRecord { id, spec, submitted_at, changed_at, progress, estimates: None }))
+    }
+
+    /// They are only hints, so a job whose estimates are damaged goes on without them.
+    pub fn with_estimates(&self, record: JobRecord) -> JobRecord {
+        let sql = "SELECT estimates FROM estimates WHERE job = ?";
+        JobRecord {
+            estimates: self
+                .first(sql, [job_key(record.id)], |row| decode(row, 0, "estimates"))
+                .ok()
+                .flatten(),
+            ..record
+        }
     }
 
     pub fn next_job(&self) -> Result<Option<JobId>> {

@@ -22,3 +22,4 @@ CREATE TABLE requests (serial INTEGER PRIMARY KEY, request BLOB);
 CREATE TABLE workers (id INTEGER PRIMARY KEY, name TEXT);
 -- kind: 'setting', 'token' or 'disabled'.
 CREATE TABLE named (kind TEXT, name TEXT, value BLOB, PRIMARY KEY (kind, name)) WITHOUT ROWID;
+CREATE TABLE estimates (job INTEGER PRIMARY KEY, estimates BLOB);

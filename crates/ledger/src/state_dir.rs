@@ -4,6 +4,7 @@
 //! runs/7/   the job r7: ledger.db, lock, owner, socket, and origin (a link whose text is the job's origin)
 //! head/     the same for the served head
 //! pool-ID/  the same for the unnamed jobs of a Python or Rust program, while it runs
+//! history/  tasks' times and memory in earlier runs
 //! join.toml, client.toml
 //! ```
 
@@ -57,6 +58,10 @@ impl StateDir {
             JobId::Run(number) => self.0.join("runs").join(number.to_string()),
             JobId::Served(_) => self.head(),
         }
+    }
+
+    pub fn history(&self) -> PathBuf {
+        self.0.join("history")
     }
 
     pub fn pool(&self, id: &str) -> PathBuf {

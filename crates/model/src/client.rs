@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::worker::Vitals;
 use crate::{
-    BlobId, Chunk, Intake, JobId, JobRecord, JobSpec, Judged, OutputPlace, Page, RequestId, Resources, Rows,
-    Span, TaskIndex,
+    BlobId, Chunk, Estimates, Intake, JobId, JobRecord, JobSpec, Judged, OutputPlace, Page, PolicyName,
+    RequestId, Resources, Rows, Span, TaskIndex,
 };
 
 /// How many requests a head recognises when they come again: far more than arrive while a client retries.
@@ -65,6 +66,16 @@ pub enum Command {
     },
     /// Removes a transient job that has ended.
     Discard(JobId),
+    Estimate {
+        job: JobId,
+        estimates: Arc<Estimates>,
+    },
+    /// Without a job, for all that name none.
+    SetPolicy {
+        job: Option<JobId>,
+        policy: PolicyName,
+    },
+    Policy,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,11 +86,12 @@ pub struct NewJob {
     /// Further parents, by their place earlier in the same submission.
     pub after: Vec<u32>,
     pub after_each: Vec<u32>,
+    pub estimates: Option<Arc<Estimates>>,
 }
 
 impl NewJob {
     pub fn new(spec: JobSpec, pages: Vec<Page>, intake: Intake) -> Self {
-        Self { spec, pages, intake, after: Vec::new(), after_each: Vec::new() }
+        Self { spec, pages, intake, after: Vec::new(), after_each: Vec::new(), estimates: None }
     }
 }
 
@@ -185,7 +197,7 @@ pub enum Answer {
     Jobs(Vec<JobRecord>),
     Inputs(Rows),
     Results(ResultPage),
-    Running(Vec<RunningTask>),
+    Running { tasks: Vec<RunningTask>, time_left: Option<Duration> },
     Explanation(Vec<String>),
     Workers(Vec<WorkerView>),
     Chunk(Option<Chunk>),
@@ -194,6 +206,7 @@ pub enum Answer {
     Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
     Tokens(Vec<(String, Role)>),
     Tasks(Vec<Span>),
+    Policy(PolicyName),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -234,6 +247,8 @@ pub struct WorkerView {
     pub running: u32,
     pub time_left: Option<Duration>,
     pub vitals: Vitals,
+    /// As measured on its tasks; a usual worker has 1.
+    pub speed: f32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -323,12 +338,13 @@ impl Request {
             {
                 Role::Admin
             }
-            Self::Command(Command::Steer { .. } | Command::Remove(_))
+            Self::Command(
+                Command::Steer { .. } | Command::Remove(_) | Command::SetPolicy { job: None, .. },
+            )
             | Self::Query(Query::Tokens)
             | Self::Store(Store::Token { .. } | Store::RevokeToken(_)) => Role::Admin,
-            Self::Command(Command::Running(_) | Command::Explain(_) | Command::Workers) | Self::Query(_) => {
-                Role::Viewer
-            }
+            Self::Command(Command::Running(_) | Command::Explain(_) | Command::Workers | Command::Policy)
+            | Self::Query(_) => Role::Viewer,
             Self::Command(_) | Self::Store(_) => Role::Submitter,
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::runner::Function;
 use crate::template::{PathTemplate, Template};
-use crate::{Inputs, JobId, Progress, Resources, Stream};
+use crate::{Estimates, Inputs, JobId, Progress, Resources, Scheduling, Stream};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobSpec {
@@ -32,6 +32,7 @@ pub struct JobSpec {
     pub max_running: Option<u32>,
     pub max_workers: Option<u32>,
     pub priority: i32,
+    pub scheduling: Scheduling,
     pub repeats: Repeats,
     /// Jobs that must succeed as a whole first.
     pub after: Vec<JobId>,
@@ -111,6 +112,7 @@ impl JobSpec {
             max_running: None,
             max_workers: None,
             priority: 0,
+            scheduling: Scheduling::default(),
             repeats: Repeats::default(),
             after: Vec::new(),
             after_each: Vec::new(),
@@ -185,4 +187,7 @@ pub struct JobRecord {
     /// When the job last changed, in milliseconds since 1970.
     pub changed_at: u64,
     pub progress: Progress,
+    /// Read only for a head, since they may be large.
+    #[serde(skip)]
+    pub estimates: Option<Arc<Estimates>>,
 }

@@ -11,6 +11,7 @@ mod progress;
 mod resources;
 mod result;
 pub mod runner;
+mod scheduling;
 mod task_set;
 pub mod template;
 mod time;
@@ -25,6 +26,7 @@ pub use resources::{Amount, Resources};
 pub use result::{
     Captured, Chunk, FetchedFile, Judged, Outcome, OutputPlace, Stream, TaskResult, Usage, Verdict,
 };
+pub use scheduling::{CostScale, Estimates, Magnitude, PolicyName, Scheduling, Storage};
 use serde::{Deserialize, Serialize};
 pub use task_set::{Tally, TaskSet};
 pub use time::{LEASE_MARGIN, LEASE_TERM, Moment, calendar_millis};

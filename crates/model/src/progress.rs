@@ -66,6 +66,8 @@ pub struct Spent {
     pub attempts: u64,
     pub wall_micros: u64,
     pub cpu_micros: u64,
+    /// The wall time of the longest task.
+    pub longest_micros: u64,
     pub peak_kib: u64,
 }
 
@@ -210,6 +212,7 @@ impl Progress {
         self.spent.attempts += u64::from(result.count);
         self.spent.wall_micros = self.spent.wall_micros.saturating_add(result.usage.wall_micros);
         self.spent.cpu_micros = self.spent.cpu_micros.saturating_add(result.usage.cpu_micros);
+        self.spent.longest_micros = self.spent.longest_micros.max(result.task_time().as_micros() as u64);
         self.spent.peak_kib = self.spent.peak_kib.max(result.usage.peak_kib);
         if *verdict == Verdict::Succeeded {
             self.unfinished.remove(task.clone());

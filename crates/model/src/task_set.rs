@@ -64,6 +64,14 @@ impl TaskSet {
         self.0.min()
     }
 
+    pub fn last(&self) -> Option<TaskIndex> {
+        self.0.max()
+    }
+
+    pub fn iter_from(&self, start: TaskIndex) -> impl Iterator<Item = TaskIndex> {
+        self.0.range(start..)
+    }
+
     pub fn first_from(&self, start: TaskIndex) -> Option<TaskIndex> {
         self.0.range(start..).next()
     }
@@ -121,6 +129,10 @@ impl From<Span> for TaskSet {
 pub struct Tally(BTreeMap<u32, TaskSet>);
 
 impl Tally {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn get(&self, task: TaskIndex) -> u32 {
         self.0.iter().find(|(_, tasks)| tasks.contains(task)).map_or(0, |(&count, _)| count)
     }

@@ -57,6 +57,9 @@ pub struct Claim {
 pub struct Vitals {
     pub load: f32,
     pub free_memory: u64,
+    /// How much of what the worker offers is in use by other programs.
+    pub cpus_elsewhere: f32,
+    pub memory_elsewhere: u64,
 }
 
 /// News of one job since the last report.

@@ -12,6 +12,12 @@ pub enum Write {
         job: JobId,
         spec: Arc<JobSpec>,
     },
+    Estimates {
+        job: JobId,
+        estimates: Arc<crate::Estimates>,
+    },
+    /// For jobs that name none.
+    Policy(crate::PolicyName),
     Page {
         job: JobId,
         first_row: u32,

@@ -7,6 +7,7 @@ mod connection;
 pub mod delivery;
 mod error;
 mod head;
+pub mod history;
 pub mod local;
 mod ownership;
 pub mod printer;

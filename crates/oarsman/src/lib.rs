@@ -12,12 +12,14 @@
 mod client;
 mod directory;
 mod error;
+mod estimator;
 mod pool;
 mod task;
 
 pub use client::{Client, JobState, Status, TaskView, Upload};
 pub use directory::Directory;
 pub use error::{Error, ErrorKind, Result};
+pub use estimator::Estimator;
 pub use oarsman_model as model;
 pub use pool::{Collector, Delivery, FunctionJob, Options, Pool, Runner};
 pub use task::{Failure, Program, Results, Task, Tasks, Unordered};

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use oarsman_core::head::Recovered;
-use oarsman_model::{Change, JobId, JobRecord, JobSpec, OutputPlace, Progress, RequestId, WorkerId, Write};
+use oarsman_model::{
+    Change, Estimates, JobId, JobRecord, JobSpec, OutputPlace, PolicyName, Progress, RequestId, WorkerId,
+    Write,
+};
 
 use crate::trees::{RunId, author_of};
 
@@ -26,12 +29,17 @@ pub(crate) struct Ledger {
     pub requests: Vec<(RequestId, Vec<JobId>)>,
     pub disabled: BTreeSet<String>,
     last_job: Option<JobId>,
+    policy: PolicyName,
+    estimates: BTreeMap<JobId, Arc<Estimates>>,
     workers: BTreeMap<WorkerId, String>,
 }
 
 impl Ledger {
     pub fn apply(&mut self, write: Write) {
         match write {
+            Write::Job { job, spec } if self.jobs.contains_key(&job) => self.job_mut(job).spec = spec,
+            Write::Estimates { job, estimates } => drop(self.estimates.insert(job, estimates)),
+            Write::Policy(policy) => self.policy = policy,
             Write::Job { job, spec } => {
                 let (checkpoint, changes, chunks) =
                     (Progress::new(&spec.inputs), Vec::new(), BTreeMap::new());
@@ -84,7 +92,14 @@ impl Ledger {
         let stored = self.jobs.get(&id)?;
         let mut progress = stored.checkpoint.clone();
         stored.changes.iter().for_each(|change| progress.apply(change));
-        Some(JobRecord { id, spec: stored.spec.clone(), submitted_at: 0, changed_at: 0, progress })
+        Some(JobRecord {
+            id,
+            spec: stored.spec.clone(),
+            submitted_at: 0,
+            changed_at: 0,
+            progress,
+            estimates: self.estimates.get(&id).cloned(),
+        })
     }
 
     pub fn recover(&self) -> Recovered {
@@ -99,6 +114,7 @@ impl Ledger {
             workers: holders.into_iter().map(|worker| (*worker, self.workers[worker].clone())).collect(),
             jobs,
             disabled: self.disabled.clone(),
+            policy: self.policy,
             requests: self.requests.clone(),
         }
     }

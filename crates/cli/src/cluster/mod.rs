@@ -1,6 +1,7 @@
 //! The commands for many machines.
 
 mod graph;
+mod policy;
 mod serve;
 mod steer;
 mod submit;
@@ -8,6 +9,7 @@ mod token;
 mod wait;
 mod worker;
 
+pub use policy::Policy;
 pub use serve::{Restore, Serve};
 pub use steer::{Add, Cancel, Seal};
 pub use submit::Submit;

@@ -225,11 +225,7 @@ fn submit_all(client: &mut Client, drafts: Vec<Draft>) -> Result<(Vec<JobId>, Un
             let has_files = !draft.spec.staging.send.is_empty();
             let mut job = match has_files {
                 true => NewJob::new(draft.spec.clone(), Vec::new(), Intake::Loading),
-                false => NewJob::new(
-                    draft.spec.clone(),
-                    std::mem::take(&mut draft.first.pages),
-                    draft.first.intake,
-                ),
+                false => draft.first.start(draft.spec.clone()),
             };
             for (parents, earlier, alongside) in [
                 (&draft.after, &mut job.spec.after, &mut job.after),
@@ -315,7 +311,7 @@ pub fn send_inputs(
             paths.iter().try_for_each(|path| upload.add(&path.render(task)))
         })?;
         client.upload(job, upload)?;
-        client.add(job, batch.pages, intake(batch.intake))?;
+        Batch { intake: intake(batch.intake), ..batch }.add_to(job, client)?;
         *next_task = after_batch;
     }
     Ok(())

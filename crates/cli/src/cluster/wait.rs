@@ -143,7 +143,7 @@ fn await_ending(client: &mut Client, job: JobId, is_quiet: bool) -> Result<Statu
             let reasons = client.clone().with_patience(Duration::ZERO).explain(job).unwrap_or_default();
             reasons.iter().for_each(|reason| screen.say(&format!("job {job}: {}", text::printable(reason))));
         }
-        screen.draw(&status.record.progress);
+        screen.draw(&status);
     }
     Ok(status)
 }

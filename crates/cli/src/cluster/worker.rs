@@ -19,7 +19,7 @@ const RAM_DISK: &str = "/dev/shm";
 pub struct Worker {
     #[command(subcommand)]
     steering: Option<Steer>,
-    /// CPUs to offer [default: those granted to this process]
+    /// CPUs to offer [default: those granted to this process, less what other programs use]
     #[arg(short = 'j', long, visible_alias = "cpus", value_name = "N", value_parser = values::positive_count)]
     jobs: Option<u32>,
     /// [default: the host's name]
@@ -88,6 +88,9 @@ impl Worker {
             options.gpus.truncate(count);
             options.capacity.gpus = Amount::whole(count as u32);
         }
+        options.yielding.cpus = if self.jobs.is_none() { options.capacity.cpus } else { Amount::ZERO };
+        options.yielding.memory =
+            if self.mem.is_none() && self.jobs.is_none() { options.capacity.memory } else { 0 };
         (options.idle_timeout, options.time_limit) = (self.idle_timeout, self.time_limit);
         let scratch = std::path::absolute(if self.ram_disk {
             RAM_DISK.into()

@@ -3,15 +3,22 @@
 use std::convert::Infallible;
 use std::io::IsTerminal;
 
-use oarsman::{Error, Result};
+use std::sync::Arc;
+
+use oarsman::{Client, Error, Result};
 use oarsman_inputs::{InputError, InputOptions, InputReader};
-use oarsman_model::{Inputs, Intake, Page, Rows, Source};
+use oarsman_model::client::{Command, NewJob};
+use oarsman_model::{Estimates, Inputs, Intake, JobId, JobSpec, Page, Rows, Source};
+
+use super::survey::Survey;
 
 const PAGES_AT_ONCE: usize = 8;
 
 pub struct Batch {
     pub pages: Vec<Page>,
     pub intake: Intake,
+    /// With the last batch, for all tasks.
+    pub estimates: Option<Arc<Estimates>>,
 }
 
 pub struct Feed {
@@ -19,6 +26,8 @@ pub struct Feed {
     /// None once all is read.
     reader: Option<InputReader>,
     expansion: Option<Expansion>,
+    /// With a copy of the pages that are handed out, from which it gets each task's values.
+    survey: Option<Box<(Survey, Expansion)>>,
     last_intake: Intake,
     is_done: bool,
     is_typed: bool,
@@ -50,7 +59,15 @@ impl Feed {
     }
 
     fn new(inputs: Inputs, reader: Option<InputReader>) -> Self {
-        Self { inputs, reader, expansion: None, last_intake: Intake::Sealed, is_done: false, is_typed: false }
+        Self {
+            inputs,
+            reader,
+            expansion: None,
+            survey: None,
+            last_intake: Intake::Sealed,
+            is_done: false,
+            is_typed: false,
+        }
     }
 
     pub fn inputs(&self) -> &Inputs {
@@ -73,12 +90,29 @@ impl Feed {
         }
         let list = Source::List { width: self.inputs.width() as u32 };
         let whole = Inputs { sources: vec![list], columns: self.inputs.columns.clone() };
-        let lists = self.inputs.sources.iter().map(|source| Rows::new(source.width())).collect();
-        let lengths = self.inputs.initial_lengths();
         Self {
-            expansion: Some(Expansion { inputs: self.inputs, lists, lengths, next_task: 0, rows_passed: 0 }),
+            expansion: Some(Expansion::of(self.inputs)),
+            survey: self.survey.map(|it| Box::new((it.0, Expansion::of(whole.clone())))),
             inputs: whole,
             ..self
+        }
+    }
+
+    pub fn add_survey(&mut self, survey: Survey) {
+        if Inputs::task_count(&self.inputs.initial_lengths()) > Some(Estimates::MAX_TASKS) {
+            return survey.give_up();
+        }
+        self.survey = Some(Box::new((survey, Expansion::of(self.inputs.clone()))));
+    }
+
+    /// `page` is None after the last.
+    fn show_survey(&mut self, page: Option<&Page>) {
+        let Some((survey, expansion)) = self.survey.as_deref_mut() else { return };
+        page.into_iter().for_each(|page| expansion.take(page.clone()));
+        while let Some(rows) = expansion.next_rows(page.is_none()) {
+            if !(0..rows.len()).all(|row| survey.take(&rows.row(row).collect::<Vec<_>>())) {
+                return self.survey.take().into_iter().for_each(|it| it.0.give_up());
+            }
         }
     }
 
@@ -92,10 +126,14 @@ impl Feed {
         if self.is_done {
             return Ok(None);
         }
-        let is_stream = self.reader.as_ref().is_some_and(InputReader::is_stream);
+        // The longest task may be the last in a pipe.
+        let awaits_survey = self.survey.as_ref().is_some_and(|it| it.0.is_asked_for);
+        let is_stream = !awaits_survey && self.reader.as_ref().is_some_and(InputReader::is_stream);
         let mut pages = Vec::new();
         let intake = loop {
-            let Some(page) = self.next_page()? else {
+            let page = self.next_page()?;
+            self.show_survey(page.as_ref());
+            let Some(page) = page else {
                 self.is_done = true;
                 break self.last_intake;
             };
@@ -107,7 +145,8 @@ impl Feed {
                 break Intake::Loading;
             }
         };
-        Ok(Some(Batch { pages, intake }))
+        let estimates = self.survey.take_if(|_| self.is_done).and_then(|it| it.0.finish()).map(Arc::new);
+        Ok(Some(Batch { pages, intake, estimates }))
     }
 
     fn next_page(&mut self) -> Result<Option<Page>> {
@@ -126,6 +165,11 @@ impl Feed {
 }
 
 impl Expansion {
+    fn of(inputs: Inputs) -> Self {
+        let lists = inputs.sources.iter().map(|source| Rows::new(source.width())).collect();
+        Self { lengths: inputs.initial_lengths(), inputs, lists, next_task: 0, rows_passed: 0 }
+    }
+
     fn take(&mut self, Page { source, rows }: Page) {
         let source = source as usize;
         if source == 0 {
@@ -155,6 +199,21 @@ impl Expansion {
 }
 
 impl Batch {
+    /// A job that starts with this batch, which is left empty.
+    pub fn start(&mut self, spec: JobSpec) -> NewJob {
+        NewJob {
+            estimates: self.estimates.take(),
+            ..NewJob::new(spec, std::mem::take(&mut self.pages), self.intake)
+        }
+    }
+
+    pub fn add_to(self, job: JobId, client: &mut Client) -> Result<()> {
+        self.estimates
+            .into_iter()
+            .try_for_each(|estimates| client.order(Command::Estimate { job, estimates }))?;
+        client.add(job, self.pages, self.intake)
+    }
+
     /// Whether a job with these inputs and nothing more has no task.
     pub fn ends_without_tasks(&self, inputs: &Inputs) -> bool {
         let mut lengths = inputs.initial_lengths();

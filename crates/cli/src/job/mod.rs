@@ -3,6 +3,7 @@
 mod feed;
 mod options;
 mod spec;
+mod survey;
 
 use std::io::Write;
 

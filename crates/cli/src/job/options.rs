@@ -130,6 +130,9 @@ pub struct JobOptions {
     /// No progress bar and no closing summary
     #[arg(short, long, help_heading = "Output")]
     pub quiet: bool,
+
+    #[command(flatten)]
+    pub scheduling: super::survey::SchedulingOptions,
 }
 
 impl SourceOptions {

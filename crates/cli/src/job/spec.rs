@@ -37,9 +37,15 @@ impl JobOptions {
             _ => {}
         }
         let paths = [&self.stdout, &self.stderr].into_iter().flatten().map(|path| path.as_bytes());
-        let wanted_columns =
-            command.iter().map(Vec::as_slice).chain(paths).flat_map(template::names_in_braces).collect();
-        let feed = self.open_feed(&self.sources.with_groups(groups, wanted_columns), &command, unnamed)?;
+        let wanted_columns = command
+            .iter()
+            .map(Vec::as_slice)
+            .chain(paths)
+            .flat_map(template::names_in_braces)
+            .chain(self.scheduling.columns())
+            .collect();
+        let mut feed =
+            self.open_feed(&self.sources.with_groups(groups, wanted_columns), &command, unnamed)?;
         let inputs = feed.inputs().clone();
         let options = self.template_options(&inputs);
         let template = if command.is_empty() {
@@ -65,6 +71,7 @@ impl JobOptions {
             max_failures: self.max_failures,
             max_running: self.jobs,
             priority: self.priority,
+            scheduling: self.scheduling.scheduling(),
             repeats: Repeats::chosen(self.idempotent, self.at_most_once),
             setup: self.setup.clone().map(OsString::into_vec),
             output: OutputOptions {
@@ -80,6 +87,11 @@ impl JobOptions {
                 self.folder()?.into_os_string().into_vec(),
             )
         };
+        if !self.dry_run
+            && let Some(survey) = self.scheduling.survey(&spec, &Directory::from_env()?.state)?
+        {
+            feed.add_survey(survey);
+        }
         Ok(Job { spec, feed })
     }
 

@@ -44,6 +44,7 @@ pub struct StatusLine {
     folder: String,
     submitted: String,
     seconds: f64,
+    seconds_left: Option<f64>,
     cpu_seconds: f64,
     peak_memory: u64,
     remark: Option<String>,
@@ -70,6 +71,7 @@ impl From<&Status> for StatusLine {
             )
             .to_string(),
             seconds: status.elapsed().as_secs_f64(),
+            seconds_left: status.time_left.map(|time| time.as_secs_f64()),
             cpu_seconds: progress.spent.cpu_micros as f64 / 1e6,
             peak_memory: progress.spent.peak_kib * 1024,
             remark: summary::remark(progress),
@@ -109,6 +111,10 @@ impl ShowStatus {
             .collect();
         writeln!(out, "  tasks    {} in all{}", line.total, counts.concat())?;
         writeln!(out, "  time     {} from {}", text::seconds(line.seconds), line.submitted)?;
+        status
+            .time_left
+            .iter()
+            .try_for_each(|&time| writeln!(out, "  left     about {}", text::duration(time)))?;
         if line.peak_memory > 0 {
             writeln!(
                 out,

@@ -39,6 +39,8 @@ struct WorkerLine<'a> {
     memory: u64,
     gpus: f64,
     resources: BTreeMap<&'a str, f64>,
+    speed: f32,
+    cpus_elsewhere: f32,
     load: f32,
     free_memory: u64,
     seconds_left: Option<f64>,
@@ -52,7 +54,8 @@ impl Workers {
         {
             gone.time_left = None;
         }
-        let mut listing = Listing::new(self.json, "NAME\tSTATE\tRUNNING\tLOAD\tFREE\tTIME LEFT\tOFFERS")?;
+        let mut listing =
+            Listing::new(self.json, "NAME\tSTATE\tRUNNING\tSPEED\tLOAD\tFREE\tTIME LEFT\tOFFERS")?;
         for worker in &workers {
             let line = WorkerLine {
                 name: &worker.name,
@@ -68,6 +71,8 @@ impl Workers {
                     .iter()
                     .map(|(name, amount)| (name.as_str(), amount.as_f64()))
                     .collect(),
+                speed: worker.speed,
+                cpus_elsewhere: worker.vitals.cpus_elsewhere,
                 load: worker.vitals.load,
                 free_memory: worker.vitals.free_memory,
                 seconds_left: worker.time_left.map(|time| time.as_secs_f64()),
@@ -77,6 +82,7 @@ impl Workers {
                     line.name.into(),
                     line.state.into(),
                     line.running.to_string(),
+                    format!("{:.2}", line.speed),
                     format!("{:.1}", line.load),
                     text::bytes(line.free_memory),
                     or_dash(worker.time_left.map(text::duration)),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use oarsman::{Directory, Error, Result};
-use oarsman_model::client::NewJob;
+
 use oarsman_model::{Amount, Change, Intake, JobId, JobSpec, Progress};
 use oarsman_node::local::RunLedger;
 use oarsman_node::worker::WorkerOptions;
@@ -59,7 +59,8 @@ impl Run {
         }
         let Job { spec, mut feed } = job;
         let worker = worker_for(&spec, &self.offer)?;
-        let Some(first) = feed.next_batch()?.filter(|batch| !batch.ends_without_tasks(&spec.inputs)) else {
+        let Some(mut first) = feed.next_batch()?.filter(|batch| !batch.ends_without_tasks(&spec.inputs))
+        else {
             say!("there are no inputs, so nothing was run");
             return Ok(ExitCode::SUCCESS);
         };
@@ -70,9 +71,9 @@ impl Run {
         let mut ledger = RunLedger::create(&directory.state, &spec.origin)?;
         ledger.remember_offer(&self.offer)?;
         let (id, progress) = (ledger.job, Progress::new(&spec.inputs));
-        let opening =
-            Opening::Submit(Box::new(NewJob::new(spec.clone(), first.pages, first.intake)), Box::new(feed));
+        let opening = Opening::Submit(Box::new(first.start(spec.clone())), Box::new(feed));
         let outcome = supervisor::supervise(Plan {
+            state: directory.state.clone(),
             ledger,
             spec: Arc::new(spec),
             progress,
@@ -124,7 +125,16 @@ impl Resume {
         progress.apply(&Change::Reopened { failed: self.failed });
         let (screen, printer) = Screen::open(&spec, true, self.quiet)?;
         let opening = Opening::Resume { failed: self.failed, cut_off: progress.takes_inputs() };
-        supervisor::supervise(Plan { ledger, spec, progress, worker, screen, printer, opening })
+        supervisor::supervise(Plan {
+            state: directory.state.clone(),
+            ledger,
+            spec,
+            progress,
+            worker,
+            screen,
+            printer,
+            opening,
+        })
     }
 
     fn resume_served(&self, id: JobId, directory: &Directory) -> Result<ExitCode> {

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use oarsman::{Error, Result};
+use oarsman::{Error, Result, Status};
 use oarsman_exec::files::{Parents, about, as_path};
 use oarsman_model::{Destination, JobSpec, Progress};
 use oarsman_node::printer::{Outlet, Printer};
@@ -20,6 +20,7 @@ use crate::text::{self, say};
 /// The rate is that of this much of the recent past, or of more if too few tasks ended in it.
 const RATE_WINDOW: Duration = Duration::from_secs(20);
 const TASKS_FOR_A_RATE: u32 = 50;
+const SHORT_TASK: Duration = Duration::from_millis(100);
 const BAR_CELLS: usize = 24;
 
 pub struct Screen {
@@ -123,8 +124,8 @@ impl Screen {
         self.samples.clear();
     }
 
-    pub fn draw(&mut self, progress: &Progress) {
-        let line = self.describe(progress);
+    pub fn draw(&mut self, status: &Status) {
+        let line = self.describe(&status.record.progress, status.time_left);
         // Output that waits for the terminal must not hold up signals.
         let Some(mut terminal) = self.terminal.as_ref().and_then(|it| it.try_lock()) else { return };
         let is_in_background =
@@ -135,7 +136,7 @@ impl Screen {
         terminal.draw_bar();
     }
 
-    fn describe(&mut self, progress: &Progress) -> String {
+    fn describe(&mut self, progress: &Progress, mut time_left: Option<Duration>) -> String {
         let (left, now) = (progress.unfinished.len(), Instant::now());
         let done = progress.total - left;
         if self.samples.back().is_none_or(|&(_, before)| before != done) {
@@ -155,13 +156,14 @@ impl Screen {
         if let Some(&(since, before)) = self.samples.front().filter(|(_, before)| done > *before) {
             let rate = f64::from(done - before) / (now - since).as_secs_f64();
             line += &if rate >= 1.0 { format!("  {rate:.0}/s") } else { format!("  {:.1}/min", rate * 60.0) };
-            if !progress.takes_inputs() {
-                line += &format!(
-                    "  {} left",
-                    text::duration(Duration::from_secs((f64::from(left) / rate).ceil() as u64))
-                );
+            // The head's figure knows the tasks' costs, but not the time between tasks.
+            if !progress.takes_inputs()
+                && (time_left.is_none() || Duration::from_micros(progress.spent.longest_micros) < SHORT_TASK)
+            {
+                time_left = Duration::try_from_secs_f64((f64::from(left) / rate).ceil()).ok();
             }
         }
+        line.extend(time_left.map(|time| format!("  {} left", text::duration(time))));
         line
     }
 

@@ -10,6 +10,7 @@ use oarsman_exec::linux::{is_ignored, unblock_signals};
 use oarsman_model::client::NewJob;
 use oarsman_model::{Intake, JobId, JobSpec, Progress};
 use oarsman_node::Notice;
+use oarsman_node::history::History;
 use oarsman_node::local::{LocalRun, RunLedger, RunOptions};
 use oarsman_node::printer::Printer;
 use oarsman_node::worker::{Order, WorkerOptions};
@@ -28,6 +29,7 @@ const LAST_OUTPUT: Duration = Duration::from_secs(2);
 const READ_AHEAD: u32 = 2_000_000;
 
 pub struct Plan {
+    pub state: oarsman_ledger::StateDir,
     pub ledger: RunLedger,
     pub spec: Arc<JobSpec>,
     pub progress: Progress,
@@ -71,7 +73,7 @@ struct Supervisor {
 }
 
 pub fn supervise(
-    Plan { ledger, spec, progress, worker, screen, printer, opening }: Plan,
+    Plan { state, ledger, spec, progress, worker, screen, printer, opening }: Plan,
 ) -> Result<ExitCode> {
     let (started, job) = (Instant::now(), ledger.job);
     let (events, inbox) = mpsc::channel();
@@ -121,6 +123,7 @@ pub fn supervise(
             }
         }
     }
+    History::record(&state, &supervisor.run.head, job);
     supervisor.conclude(started.elapsed())
 }
 
@@ -146,11 +149,12 @@ fn open(client: &mut Client, job: JobId, opening: Opening, events: &mpsc::Sender
 
 fn add_inputs(client: &mut Client, job: JobId, feed: &mut Feed) -> Result<()> {
     while let Some(batch) = feed.next_batch()? {
-        match client.add(job, batch.pages, batch.intake) {
+        let intake = batch.intake;
+        match batch.add_to(job, client) {
             Err(_) if !client.job(job)?.progress.takes_inputs() => break,
             added => added?,
         }
-        while batch.intake == Intake::Open && client.job(job)?.progress.unfinished.len() > READ_AHEAD {
+        while intake == Intake::Open && client.job(job)?.progress.unfinished.len() > READ_AHEAD {
             std::thread::sleep(REDRAW);
         }
     }
@@ -226,9 +230,9 @@ impl Supervisor {
         }
         if self.screen.has_bar()
             && self.signal.is_none()
-            && let Ok(record) = self.client.job(self.job)
+            && let Ok(status) = self.client.status(self.job)
         {
-            self.screen.draw(&record.progress);
+            self.screen.draw(&status);
         }
         if self.signal.is_some() && !self.has_worker {
             return self.leaving_since.get_or_insert_with(Instant::now).elapsed() > LAST_OUTPUT

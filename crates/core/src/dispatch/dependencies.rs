@@ -118,7 +118,7 @@ impl Dispatcher {
             let job = self.job_mut(id);
             job.blocked.remove(tasks.clone());
             job.make_ready(tasks);
-            self.queue.has_grown = true;
+            self.sharing.has_grown = true;
         }
     }
 }

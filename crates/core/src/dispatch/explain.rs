@@ -58,6 +58,7 @@ impl Dispatcher {
             running: member.shares.values().map(|share| share.running.len() as u32).sum(),
             time_left: (member.leaves_at != Moment::NEVER).then(|| member.leaves_at - self.now),
             vitals: member.vitals,
+            speed: member.pace.speed() as f32,
         }
     }
 
@@ -89,8 +90,26 @@ impl Dispatcher {
             ));
         }
         if job.ready_count() > 0 {
-            lines.push(format!("{} ready, each asking for {}", tasks(job.ready_count()), job.spec.request));
+            let order = if job.policy.puts_longest_first() && job.costs().is_some() {
+                "longest first"
+            } else {
+                "in input order"
+            };
+            lines.push(format!(
+                "{} ready, each asking for {}, to go {order} ({})",
+                tasks(job.ready_count()),
+                job.spec.request,
+                job.policy.name()
+            ));
             lines.extend(self.why_ready_tasks_wait(id).into_iter().map(|reason| format!("  {reason}")));
+        }
+        lines.extend(job.shadows.keys().map(|(task, worker)| {
+            format!("task {} was slow on {}, and has a second attempt", task + 1, self.members[worker].name)
+        }));
+        let idle = self.members.values().filter(|member| member.shares.is_empty() && self.takes_work(member));
+        let idle = list(idle.map(|member| member.name.clone()));
+        if job.ready_count() == 0 && !idle.is_empty() {
+            lines.push(format!("{idle}: idle, since the job has no task ready"));
         }
         if job.progress.intake == Intake::Loading {
             lines.push(
@@ -111,10 +130,14 @@ impl Dispatcher {
                 "after a restore, nothing is lent until earlier leases have run out",
             ),
             (self.members.is_empty(), "no worker is connected; start one with `oarsman worker`"),
-            (!job.wants_lanes(), "the job runs as many tasks at once as its -j allows"),
+            (job.is_throttled, "the job starts tasks as often as its --rate allows"),
+            (!job.is_below_max_running(), "the job runs as many tasks at once as its -j allows"),
         ];
         if let Some((_, reason)) = general.into_iter().find(|(applies, _)| *applies) {
             return vec![reason.into()];
+        }
+        if let Some(reason) = self.describe_cap(job) {
+            return vec![reason];
         }
         let mut names_by_reason: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for (&worker, member) in &self.members {
@@ -141,6 +164,10 @@ impl Dispatcher {
             job.health.setup_failure(worker).map_or(objection.into(), |cause| format!("{objection}: {cause}"))
         } else if !member.free(&self.jobs).fits(&job.footprint) {
             format!("{BUSY} job {}", list(member.shares.keys().map(JobId::to_string)))
+        } else if !member.spare(&self.jobs).fits(&job.footprint) {
+            "leaves its free room to other programs on its machine".into()
+        } else if !job.ready.is_empty() && self.next_ready(id, worker).is_none() {
+            "has too little wall time or memory for the tasks that are next".into()
         } else if job.ready.is_empty() {
             "does not suit the retries that wait: they need another worker, more memory, or to run apart"
                 .into()

@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_model::{JobSpec, Moment, Progress, Resources, Span, TaskIndex, TaskSet, WorkerId};
+use oarsman_model::{JobSpec, Moment, PolicyName, Progress, Resources, Span, TaskIndex, TaskSet, WorkerId};
 
+use super::contention::Reading;
 use super::dependencies::Family;
+use super::estimating::Ratio;
 use super::health::Health;
+use super::policy::{self, Policy};
 use super::queue::Rank;
+use super::ranking::Ranking;
+use super::sharing::UserName;
 use super::suspects::LOSSES_OF_A_SUSPECT;
 use crate::head::CommitId;
 
@@ -23,6 +28,22 @@ pub(super) struct Job {
     pub picky: TaskSet,
     /// Cancelled if their workers give them back.
     pub unwanted: TaskSet,
+    pub user: UserName,
+    pub policy: &'static dyn Policy,
+    pub ranking: Option<Box<Ranking>>,
+    /// Of seconds to cost.
+    pub rate: Ratio,
+    /// The tasks whose times will stand for their neighbours'.
+    pub samples: BTreeMap<TaskIndex, Option<f64>>,
+    pub reading: Option<Box<Reading>>,
+    /// Under a limit on the rate of starts.
+    pub next_start: Moment,
+    pub is_throttled: bool,
+    pub is_favoured: bool,
+    pub favoured_at: Moment,
+    /// Attempts that run beside a newer one, each with its number.
+    pub shadows: BTreeMap<(TaskIndex, WorkerId), u32>,
+    pub backed_up: TaskSet,
     pub family: Family,
     pub health: Health,
     /// The worker on which a task that waits for its retry failed.
@@ -49,6 +70,18 @@ impl Job {
     pub fn new(spec: Arc<JobSpec>, progress: Progress, turn: u64, now: Moment) -> Self {
         Self {
             footprint: spec.footprint(),
+            user: spec.scheduling.user.as_str().into(),
+            policy: policy::choose(&spec, PolicyName::Fcfs, false),
+            ranking: None,
+            rate: Ratio::default(),
+            samples: BTreeMap::new(),
+            reading: None,
+            next_start: Moment::default(),
+            is_throttled: false,
+            is_favoured: false,
+            favoured_at: Moment::default(),
+            shadows: BTreeMap::new(),
+            backed_up: TaskSet::default(),
             spec,
             progress,
             blocked: TaskSet::default(),
@@ -83,8 +116,9 @@ impl Job {
         let mut picky = self.progress.losses.at_least(LOSSES_OF_A_SUSPECT, tasks.clone());
         picky.insert_all(&self.progress.memory_kills.at_least(1, tasks.clone()));
         self.failed_on.range(tasks.clone()).for_each(|(&task, _)| picky.insert(task..task + 1));
-        self.ready.insert(tasks);
+        self.ready.insert(tasks.clone());
         self.ready.remove_all(&picky);
+        self.ranking.iter_mut().for_each(|ranking| ranking.follow(tasks.clone(), &self.ready));
         self.picky.insert_all(&picky);
     }
 
@@ -93,6 +127,7 @@ impl Job {
         [&mut self.blocked, &mut self.ready, &mut self.picky]
             .into_iter()
             .for_each(|set| set.remove(tasks.clone()));
+        self.ranking.iter_mut().for_each(|ranking| ranking.follow(tasks.clone(), &self.ready));
     }
 
     pub fn ready_count(&self) -> u32 {
@@ -100,7 +135,16 @@ impl Job {
     }
 
     pub fn wants_lanes(&self) -> bool {
-        !(self.ready.is_empty() && self.picky.is_empty()) && self.is_below_max_running()
+        !(self.ready.is_empty() && self.picky.is_empty()) && self.has_room_for_a_lane()
+    }
+
+    pub fn has_room_for_a_lane(&self) -> bool {
+        !self.is_throttled && self.cap().is_none_or(|cap| self.lanes + (self.shadows.len() as u32) < cap)
+    }
+
+    /// By `-j` and by the storage.
+    pub fn cap(&self) -> Option<u32> {
+        self.spec.max_running.into_iter().chain(self.reading.as_ref().and_then(|it| it.cap)).min()
     }
 
     pub fn is_below_max_running(&self) -> bool {
@@ -121,8 +165,8 @@ impl Job {
         self.task_time = Some(self.task_time.map_or(time, |mean| (mean * 7 + time) / 8));
     }
 
-    /// The wall time that a worker must have left.
+    /// The wall time that a worker must have left. Tasks with costs are weighed one by one.
     pub fn time_needed(&self) -> Duration {
-        self.spec.time_request.or(self.task_time).unwrap_or_default()
+        self.spec.time_request.or(self.task_time.filter(|_| self.costs().is_none())).unwrap_or_default()
     }
 }

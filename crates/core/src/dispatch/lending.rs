@@ -7,12 +7,12 @@
 use std::time::Duration;
 
 use oarsman_model::worker::{Lease, ToWorker};
-use oarsman_model::{Amount, Change, JobId, Repeats, Resources, Span, TaskIndex, WorkerId, only};
+use oarsman_model::{Amount, Change, JobId, Repeats, Resources, TaskIndex, WorkerId, only};
 
 use super::Dispatcher;
 use super::job::Job;
-use super::queue::Rank;
-use super::suspects::LOSSES_OF_A_SUSPECT;
+use super::picking::Pick;
+use super::sharing::Cursor;
 use crate::head::{Effect, Mode};
 
 /// The work that a lane holds in advance: a few reports' worth, and so little that no end of a job drags.
@@ -22,34 +22,33 @@ const MOST_CALLS_IN_ADVANCE: u64 = 1 << 18;
 const MOST_BYTES_IN_ADVANCE: u64 = 4 << 20;
 /// Longer tasks go out singly: the wait between them costs less than one stuck behind another.
 const LONGEST_IN_ADVANCE: Duration = Duration::from_millis(250);
-/// How many picky tasks are tried for one worker.
-const PICKY_WINDOW: usize = 32;
+const START_SLACK: Duration = Duration::from_millis(10);
 /// A big task keeps room free on one more worker each time it has waited so long.
 const WIDEN_RESERVATION: Duration = Duration::from_secs(30);
-
-struct Pick {
-    tasks: Span,
-    request: Resources,
-    needs_own_lane: bool,
-}
 
 /// What one worker is given in one round.
 struct Round {
     worker: WorkerId,
     leases: Vec<Lease>,
     /// The first job that wanted room on this worker and got none.
-    rival: Option<Rank>,
+    rival: Option<JobId>,
 }
 
 impl Dispatcher {
     /// Lanes go out first, so that no task waits in advance on one worker while it could run on another.
     pub(super) fn lend(&mut self) {
         let stirred = std::mem::take(&mut self.stirred);
-        let mut rounds: Vec<Round> = stirred.iter().filter_map(|&worker| self.grant_lanes(worker)).collect();
-        if std::mem::take(&mut self.queue.has_grown) {
+        let mut fastest_first: Vec<_> = stirred
+            .iter()
+            .filter_map(|&worker| Some((self.members.get(&worker)?.slowness(), worker)))
+            .collect();
+        fastest_first.sort();
+        let mut rounds: Vec<Round> =
+            fastest_first.into_iter().filter_map(|(_, worker)| self.grant_lanes(worker)).collect();
+        if std::mem::take(&mut self.sharing.has_grown) {
             let mut next = self.hungry.first().copied();
-            while let Some(worker) = next.filter(|_| !self.queue.is_empty()) {
-                next = self.hungry.range(worker..).nth(1).copied();
+            while let Some(entry @ (_, worker)) = next.filter(|_| !self.sharing.is_empty()) {
+                next = self.hungry.range(entry..).nth(1).copied();
                 if !stirred.contains(&worker) {
                     rounds.extend(self.grant_lanes(worker));
                 }
@@ -63,52 +62,80 @@ impl Dispatcher {
     }
 
     fn grant_lanes(&mut self, worker: WorkerId) -> Option<Round> {
-        self.hungry.remove(&worker);
+        self.set_hungry(worker, false);
         let member = self.members.get(&worker).filter(|member| self.takes_work(member))?;
-        let (capacity, mut free) = (member.capacity.clone(), member.free(&self.jobs));
+        let (capacity, mut free) = (member.capacity.clone(), member.spare(&self.jobs));
         let (mut unreserved, leaves_at) = (free.clone(), member.leaves_at);
+        // However busy its machine is, a worker takes one task.
+        let mut is_empty = member.shares.is_empty() && member.shadows.is_empty();
         let mut round = Round { worker, leases: Vec::new(), rival: None };
         let mut too_big: Vec<Resources> = Vec::new();
-        let mut cursor = None;
-        while let Some(rank) = self.queue.first_after(cursor, |asked, time| {
+        let mut cursor = Cursor::new();
+        while let Some(id) = self.sharing.next(&mut cursor, |asked, time| {
             self.now + time <= leaves_at && capacity.fits(asked) && !too_big.contains(asked)
         }) {
-            cursor = Some(rank);
-            if self.objection(rank.job, worker).is_some() {
+            if self.objection(id, worker).is_some() {
                 continue;
             }
-            let Some(pick) = self.pick(rank.job, worker, 1) else { continue };
-            if unreserved.fits(&pick.request) {
+            let Some(pick) = self.pick(id, worker, 1) else { continue };
+            if std::mem::take(&mut is_empty) || unreserved.fits(&pick.request) {
                 free.take(&pick.request, 1);
                 unreserved.take(&pick.request, 1);
-                self.open_lane(rank.job, worker);
-                self.lend_tasks(&mut round, rank.job, pick);
+                self.open_lane(id, worker);
+                self.lend_tasks(&mut round, id, pick);
                 continue;
             }
-            if self.reserve(rank.job, worker) {
-                round.rival.get_or_insert(rank);
+            if self.reserve(id, worker) {
+                round.rival.get_or_insert(id);
                 unreserved.take(&pick.request, 1);
                 if unreserved.cpus == Amount::ZERO {
                     break;
                 }
             }
-            if pick.request == self.jobs[&rank.job].footprint {
+            if pick.request == self.jobs[&id].footprint {
                 too_big.push(pick.request);
             }
         }
-        if free.cpus > Amount::ZERO {
-            self.hungry.insert(worker);
-        }
+        self.set_hungry(worker, free.cpus > Amount::ZERO || is_empty);
         Some(round)
+    }
+
+    pub(super) fn set_hungry(&mut self, worker: WorkerId, is_hungry: bool) {
+        let Some(member) = self.members.get_mut(&worker) else { return };
+        let slowness = is_hungry.then(|| member.slowness());
+        if let Some(before) = std::mem::replace(&mut member.hungry_as, slowness) {
+            self.hungry.remove(&(before, worker));
+        }
+        self.hungry.extend(slowness.map(|slowness| (slowness, worker)));
+    }
+
+    /// For a task that is in none of the sets that wait.
+    pub(super) fn lend_one(&mut self, id: JobId, worker: WorkerId, task: TaskIndex) {
+        let mut round = Round { worker, leases: Vec::new(), rival: None };
+        self.open_lane(id, worker);
+        self.lend_tasks(
+            &mut round,
+            id,
+            Pick { tasks: only(task), request: self.jobs[&id].footprint.clone(), needs_own_lane: true },
+        );
+        self.send_leases(round);
     }
 
     fn open_lane(&mut self, id: JobId, worker: WorkerId) {
         self.member_mut(worker).shares.entry(id).or_default().lanes += 1;
-        let (turn, now) = (self.queue.next_turn(), self.now);
-        let job = self.job_mut(id);
+        self.begin_probe(id);
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        self.sharing.count_lanes(&job.user, job.footprint.cpus, job.lanes, job.lanes + 1);
         job.lanes += 1;
-        (job.turn, job.last_served) = (turn, now);
+        (job.turn, job.last_served, job.is_favoured) = (self.sharing.next_turn(), self.now, false);
         job.reserved_on.clear();
+        if let Some(interval) = job.spec.scheduling.start_interval {
+            // A start that was a little late does not delay all after it.
+            job.next_start =
+                if self.now - job.next_start > START_SLACK { self.now } else { job.next_start } + interval;
+            job.is_throttled = job.next_start > self.now;
+            self.alarms.extend(job.is_throttled.then_some((job.next_start, id)));
+        }
     }
 
     /// Whether this worker should let its tasks run out until the job fits. Too many would idle for nothing.
@@ -143,66 +170,39 @@ impl Dispatcher {
     fn top_up(&mut self, round: &mut Round, id: JobId) {
         let (worker, job) = (round.worker, &self.jobs[&id]);
         let share = &self.members[&worker].shares[&id];
-        let is_outranked = round.rival.is_some_and(|rival| rival.claim < Rank::of(id, job).claim);
+        let is_outranked = round.rival.is_some_and(|rival| self.outranks(rival, id));
         let has_new_lane = round.leases.iter().any(|lease| lease.job == id);
         if (is_outranked && !has_new_lane)
             || share.is_stalled
             || !share.extras.is_empty()
             || job.spec.repeats == Repeats::AtMostOnce
-            || job.spec.max_running.is_some_and(|cap| job.lanes > cap)
+            || job.cap().is_some_and(|cap| job.lanes > cap)
+            || job.spec.scheduling.start_interval.is_some()
+            || self.members[&worker].is_overbooked(&self.jobs)
             || !self.is_trusted_in_advance(job, worker)
             || self.objection(id, worker).is_some()
         {
             return;
         }
-        let mut wanted =
-            share.lanes.saturating_mul(1 + tasks_in_advance(job)).saturating_sub(job.held_by(worker));
+        let next_seconds = self.next_ready(id, worker).and_then(|task| job.costs().and(job.seconds_of(task)));
+        let seconds = next_seconds
+            .or(job.task_time.map(|time| time.as_secs_f64()))
+            .map(|it| it / self.members[&worker].pace.speed());
+        let mut wanted = share
+            .lanes
+            .saturating_mul(1 + tasks_in_advance(job, seconds))
+            .saturating_sub(job.held_by(worker));
         while wanted > 0
             && let Some(pick) = self.pick(id, worker, wanted).filter(|pick| !pick.needs_own_lane)
         {
+            let job = &self.jobs[&id];
+            // In input order, a long task may come after short ones.
+            if job.costs().and(job.seconds_of(pick.tasks.start)) > Some(LONGEST_IN_ADVANCE.as_secs_f64()) {
+                break;
+            }
             wanted -= pick.tasks.len() as u32;
             self.lend_tasks(round, id, pick);
         }
-    }
-
-    /// The job's next tasks for this worker: consecutive, and all at the same attempt.
-    fn pick(&self, id: JobId, worker: WorkerId, most: u32) -> Option<Pick> {
-        let job = &self.jobs[&id];
-        job.picky.iter().take(PICKY_WINDOW).find_map(|task| self.pick_picky(id, worker, task)).or_else(|| {
-            let tasks = job.ready.first_span(most)?;
-            let (_, end) = job.progress.attempts.first_run(tasks.clone());
-            Some(Pick { tasks: tasks.start..end, request: job.footprint.clone(), needs_own_lane: false })
-        })
-    }
-
-    fn pick_picky(&self, id: JobId, worker: WorkerId, task: TaskIndex) -> Option<Pick> {
-        let job = &self.jobs[&id];
-        let capacity = &self.members[&worker].capacity;
-        let cpus = if job.needs_isolation(task) { capacity.cpus } else { job.footprint.cpus };
-        let request = Resources { cpus, memory: self.memory_for(job, task), ..job.footprint.clone() };
-        let is_suspect = job.progress.losses.get(task) >= LOSSES_OF_A_SUSPECT;
-        let suits = capacity.fits(&request)
-            && !(job.failed_on.get(&task) == Some(&worker)
-                && self.has_better_place_for_retry(id, worker, &request))
-            && (!is_suspect || self.has_room_for_suspect(job, worker, task));
-        let needs_own_lane = is_suspect || request.memory > job.footprint.memory;
-        suits.then_some(Pick { tasks: only(task), request, needs_own_lane })
-    }
-
-    /// Doubles with each out-of-memory kill, up to the most that a worker has.
-    fn memory_for(&self, job: &Job, task: TaskIndex) -> u64 {
-        let kills = job.progress.memory_kills.get(task);
-        if kills == 0 {
-            return job.footprint.memory;
-        }
-        let wanted =
-            job.footprint.memory.saturating_mul(1 << kills.min(32)).max(job.fatal_memory.saturating_mul(2));
-        let candidates = self.members.iter().filter(|&(&worker, member)| {
-            self.takes_work(member)
-                && member.capacity.fits(&job.footprint)
-                && job.health.setup_failure(worker).is_none()
-        });
-        wanted.min(candidates.map(|(_, member)| member.capacity.memory).max().unwrap_or(wanted))
     }
 
     fn lend_tasks(&mut self, round: &mut Round, id: JobId, Pick { tasks, request, .. }: Pick) {
@@ -240,7 +240,8 @@ impl Dispatcher {
                 self.tell(worker, ToWorker::Job { job: lease.job, spec: spec.clone() });
             }
             let member = &self.members[&worker];
-            lease.lanes = member.shares[&lease.job].lanes;
+            lease.lanes = member.shares[&lease.job].lanes
+                + member.shadows.keys().filter(|(job, _)| *job == lease.job).count() as u32;
             if let (Some(link), barrier) = (member.link, member.barrier) {
                 self.outbox.push_after(barrier, Effect::Lend { link, lease, spec, lengths });
             }
@@ -249,9 +250,9 @@ impl Dispatcher {
 }
 
 /// For each lane. It shrinks toward the end of a job, so that all lanes finish together.
-fn tasks_in_advance(job: &Job) -> u32 {
-    let Some(time) = job.task_time.filter(|&time| time <= LONGEST_IN_ADVANCE) else { return 0 };
-    let by_time = (WORK_IN_ADVANCE.as_nanos() / time.as_nanos().max(1)) as u64;
+fn tasks_in_advance(job: &Job, task_seconds: Option<f64>) -> u32 {
+    let Some(seconds) = task_seconds.filter(|&it| it <= LONGEST_IN_ADVANCE.as_secs_f64()) else { return 0 };
+    let by_time = (WORK_IN_ADVANCE.as_secs_f64() / seconds) as u64;
     let by_size =
         MOST_BYTES_IN_ADVANCE / (1 + job.progress.input_bytes / u64::from(job.progress.total.max(1)));
     let most = if job.spec.function().is_some() { MOST_CALLS_IN_ADVANCE } else { MOST_COMMANDS_IN_ADVANCE };

@@ -5,17 +5,21 @@ use std::sync::Arc;
 
 use oarsman_model::worker::ToWorker;
 use oarsman_model::{
-    Change, Halt, Intake, JobId, JobRecord, JobSpec, Page, Progress, Span, TaskSet, WorkerId, Write,
+    Change, Halt, Intake, JobId, JobRecord, JobSpec, Page, PolicyName, Progress, Span, TaskSet, WorkerId,
+    Write,
 };
 
 use super::Dispatcher;
 use super::job::Job;
 use super::member::Member;
+use super::policy;
 use super::suspects::Evidence;
 use crate::head::{Effect, Mode};
 
 /// Bounds what the ledger replays to open a job.
 const CHANGES_PER_CHECKPOINT: u32 = 256;
+/// A checkpoint has an entry for each worker that holds tasks, and must not cost more than the changes before it.
+const CHANGES_PER_HOLDER: u32 = 8;
 
 impl Dispatcher {
     /// Workers that hold leases are treated as if their links had just dropped.
@@ -23,7 +27,7 @@ impl Dispatcher {
         let (names, is_resumed) = (BTreeMap::from_iter(names), self.mode == Mode::Local);
         parents.into_iter().for_each(|parent| self.recall_ended(parent));
         let ids: Vec<JobId> = jobs.iter().map(|record| record.id).collect();
-        jobs.into_iter().for_each(|record| self.insert(record.id, record.spec, record.progress));
+        jobs.into_iter().for_each(|record| self.insert(record));
         for id in ids {
             self.join_parents(id);
             let job = self.job_mut(id);
@@ -46,20 +50,69 @@ impl Dispatcher {
 
     pub fn recall_ended(&mut self, record: JobRecord) {
         if !self.jobs.contains_key(&record.id) {
-            self.insert(record.id, record.spec, record.progress);
-            self.job_mut(record.id).is_closed = true;
-            self.forgettable.insert(record.id);
+            let id = record.id;
+            self.insert(record);
+            self.job_mut(id).is_closed = true;
+            self.forgettable.insert(id);
         }
     }
 
-    fn insert(&mut self, id: JobId, spec: Arc<JobSpec>, progress: Progress) {
-        self.jobs.insert(id, Job::new(spec, progress, self.queue.next_turn(), self.now));
+    fn insert(&mut self, JobRecord { id, spec, progress, estimates, .. }: JobRecord) {
+        self.jobs.insert(id, Job::new(spec, progress, self.sharing.next_turn(), self.now));
+        match estimates {
+            Some(estimates) => self.rank(id, estimates),
+            None => self.apply_policy(id),
+        }
+    }
+
+    /// Without a job, it is the policy of all that name none.
+    pub fn set_policy(&mut self, id: Option<JobId>, policy: PolicyName) {
+        let Some(id) = id else {
+            self.policy = policy;
+            self.outbox.write(Write::Policy(policy));
+            return self
+                .jobs
+                .keys()
+                .copied()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|id| self.apply_policy(id));
+        };
+        let commit = self.outbox.next_commit();
+        let job = self.job_mut(id);
+        Arc::make_mut(&mut job.spec).scheduling.policy = policy;
+        job.last_commit = commit;
+        let spec = job.spec.clone();
+        self.outbox.write(Write::Job { job: id, spec });
+        self.apply_policy(id);
+    }
+
+    pub(super) fn apply_policy(&mut self, id: JobId) {
+        self.stop_reading(id);
+        let of_head = self.policy;
+        let job = self.job_mut(id);
+        job.policy = policy::choose(
+            &job.spec,
+            of_head,
+            job.ranking.as_ref().is_some_and(|it| !it.estimates.costs.is_empty()),
+        );
+        if job.policy.heeds_storage() && !job.progress.has_ended() {
+            self.start_reading(id);
+        }
+        self.touched.insert(id);
     }
 
     pub fn create(&mut self, id: JobId, spec: JobSpec) {
         let spec = Arc::new(spec);
         self.outbox.write(Write::Job { job: id, spec: spec.clone() });
-        self.insert(id, spec.clone(), Progress::new(&spec.inputs));
+        self.insert(JobRecord {
+            id,
+            progress: Progress::new(&spec.inputs),
+            spec,
+            submitted_at: 0,
+            changed_at: 0,
+            estimates: None,
+        });
         self.join_parents(id);
     }
 
@@ -130,6 +183,7 @@ impl Dispatcher {
         let job = self.job_mut(id);
         let holders: Vec<WorkerId> = job.progress.held.keys().copied().collect();
         for waiting in [&mut job.blocked, &mut job.ready, &mut job.picky].map(std::mem::take) {
+            self.job_mut(id).withdraw(0..oarsman_model::TaskIndex::MAX);
             waiting.spans().for_each(|tasks| self.change(id, Change::Cancelled(tasks)));
         }
         holders.into_iter().for_each(|worker| self.tell(worker, ToWorker::Recall(id)));
@@ -151,6 +205,7 @@ impl Dispatcher {
         // Those that its ending had doomed wait for it again.
         let dependents = job.family.dependents.clone();
         dependents.into_iter().chain([id]).for_each(|job| self.join_parents(job));
+        self.apply_policy(id);
         // Brings the job out of retirement, or the next head would not load it.
         self.checkpoint(id);
     }
@@ -187,7 +242,10 @@ impl Dispatcher {
     pub(super) fn review_ending(&mut self, id: JobId) {
         let Some(job) = self.jobs.get(&id).filter(|job| !job.is_closed) else { return };
         let has_ended = job.progress.has_ended();
-        if has_ended || job.changes_since_checkpoint >= CHANGES_PER_CHECKPOINT {
+        if has_ended
+            || job.changes_since_checkpoint
+                >= CHANGES_PER_CHECKPOINT.max(CHANGES_PER_HOLDER * job.progress.held.len() as u32)
+        {
             self.checkpoint(id);
         }
         if !has_ended {
@@ -203,6 +261,7 @@ impl Dispatcher {
             }
         }
         self.outbox.push_when_durable(Effect::JobEnded { job: id, spec, progress });
+        self.stop_reading(id);
         self.leave_family(id);
         self.forgettable.insert(id);
     }

@@ -31,6 +31,7 @@ impl Dispatcher {
             self.outbox.write(Write::Worker { worker, name: hello.name.clone() });
         }
         self.close_link(worker);
+        self.drop_shadows_on(worker);
         self.links.insert(link, worker);
         let member = self.members.entry(worker).or_insert_with(|| Member::new(hello.name, now));
         (member.link, member.heard, member.is_lost) = (Some(link), now, false);
@@ -201,7 +202,8 @@ impl Dispatcher {
 
     fn dismiss(&mut self, worker: WorkerId) {
         self.close_link(worker);
-        self.hungry.remove(&worker);
+        self.drop_shadows_on(worker);
+        self.set_hungry(worker, false);
         let Some(member) = self.members.remove(&worker) else { return };
         let mut view = self.view_of(&member);
         view.state = if member.is_lost { WorkerState::Lost } else { WorkerState::Left };

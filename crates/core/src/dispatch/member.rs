@@ -3,10 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use oarsman_model::worker::Vitals;
-use oarsman_model::{JobId, Moment, Resources, TaskIndex};
+use oarsman_model::{Amount, JobId, Moment, Resources, TaskIndex};
 
+use super::estimating::Ratio;
 use super::job::Job;
 use crate::head::{CommitId, LinkId};
+
+/// Sorts faster workers first, in steps of about a fifth.
+pub(super) type Slowness = i8;
 
 pub(super) struct Member {
     pub name: String,
@@ -32,6 +36,12 @@ pub(super) struct Member {
     pub damning_failures: u32,
     pub times_set_aside: u32,
     pub set_aside_until: Moment,
+    /// Of the time that its tasks would take on a usual worker, to the time that they took.
+    pub pace: Ratio,
+    /// Its key among the hungry.
+    pub hungry_as: Option<Slowness>,
+    /// The room that attempts take which it no longer holds.
+    pub shadows: BTreeMap<(JobId, TaskIndex), Resources>,
 }
 
 /// The part of a worker that one job has.
@@ -66,6 +76,9 @@ impl Member {
             damning_failures: 0,
             times_set_aside: 0,
             set_aside_until: Moment::default(),
+            pace: Ratio::default(),
+            hungry_as: None,
+            shadows: BTreeMap::new(),
         }
     }
 
@@ -75,6 +88,32 @@ impl Member {
             free.take(&jobs[job].footprint, share.lanes);
             share.extras.values().for_each(|extra| free.take(extra, 1));
         }
+        self.shadows.values().for_each(|shadow| free.take(shadow, 1));
         free
+    }
+
+    /// What is free, and not in use by other programs on its machine either.
+    pub fn spare(&self, jobs: &BTreeMap<JobId, Job>) -> Resources {
+        let mut spare = self.free(jobs);
+        spare.take(
+            &Resources { memory: self.vitals.memory_elsewhere, ..Resources::cpus(self.cpus_elsewhere()) },
+            1,
+        );
+        spare
+    }
+
+    pub fn cpus_elsewhere(&self) -> u32 {
+        self.vitals.cpus_elsewhere.round() as u32
+    }
+
+    /// Whether other programs have taken CPUs that its lanes have, so that some of those should run out.
+    pub fn is_overbooked(&self, jobs: &BTreeMap<JobId, Job>) -> bool {
+        self.cpus_elsewhere() > 0
+            && self.free(jobs).cpus < Amount::whole(self.cpus_elsewhere())
+            && self.shares.values().map(|share| share.lanes).sum::<u32>() > 1
+    }
+
+    pub fn slowness(&self) -> Slowness {
+        (-4.0 * self.pace.speed().log2()).round() as Slowness
     }
 }

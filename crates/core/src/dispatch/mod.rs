@@ -3,7 +3,10 @@
 //! Handlers change state and mark the jobs and workers concerned. [`Dispatcher::settle`] then draws the
 //! consequences for those alone, so the cost of an event does not depend on how many others there are.
 
+mod backups;
+mod contention;
 mod dependencies;
+mod estimating;
 mod explain;
 mod health;
 mod job;
@@ -12,9 +15,13 @@ mod lifecycle;
 mod liveness;
 mod member;
 mod outbox;
+mod picking;
+mod policy;
 mod queue;
+mod ranking;
 mod reports;
 mod sanity;
+mod sharing;
 mod suspects;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -22,16 +29,22 @@ use std::time::Duration;
 
 use oarsman_model::client::WorkerView;
 use oarsman_model::worker::{FromWorker, ToWorker};
-use oarsman_model::{Change, JobId, JobSpec, LEASE_MARGIN, LEASE_TERM, Moment, Progress, WorkerId};
+use oarsman_model::{
+    Change, JobId, JobSpec, LEASE_MARGIN, LEASE_TERM, Moment, PolicyName, Progress, WorkerId,
+};
 
 use crate::head::{CommitId, Effect, LinkId, Mode};
+use contention::{StorageKey, StorageState};
 use job::Job;
-use member::Member;
+use member::{Member, Slowness};
 use outbox::Outbox;
-use queue::Queue;
+use sharing::Sharing;
 
 /// How often deadlines are checked, and workers that were passed over are considered again.
 const SWEEP: Duration = Duration::from_millis(250);
+
+/// Events stir the workers that they concern, so a sweep is only for what time alone changes.
+const SWEPT_AT_ONCE: usize = 64;
 
 pub(crate) struct Dispatcher {
     pub outbox: Outbox,
@@ -41,7 +54,14 @@ pub(crate) struct Dispatcher {
     next_sweep: Moment,
     /// Jobs that are under way, and ended ones that something still needs.
     jobs: BTreeMap<JobId, Job>,
-    queue: Queue,
+    sharing: Sharing,
+    /// For jobs that name none.
+    pub policy: PolicyName,
+    storages: BTreeMap<StorageKey, StorageState>,
+    /// Jobs that wait for a time.
+    alarms: BTreeSet<(Moment, JobId)>,
+    /// The worker that the next sweep considers first.
+    next_swept: WorkerId,
     members: BTreeMap<WorkerId, Member>,
     links: BTreeMap<LinkId, WorkerId>,
     disabled: BTreeSet<String>,
@@ -51,7 +71,7 @@ pub(crate) struct Dispatcher {
     /// Workers that may be able to take more.
     stirred: BTreeSet<WorkerId>,
     /// Workers that were left with a free CPU.
-    hungry: BTreeSet<WorkerId>,
+    hungry: BTreeSet<(Slowness, WorkerId)>,
     /// Ended jobs that may no longer be needed in memory.
     forgettable: BTreeSet<JobId>,
     removals: BTreeMap<JobId, CommitId>,
@@ -60,7 +80,7 @@ pub(crate) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(now: Moment, mode: Mode, disabled: BTreeSet<String>) -> Self {
+    pub fn new(now: Moment, mode: Mode, disabled: BTreeSet<String>, policy: PolicyName) -> Self {
         Self {
             outbox: Outbox::default(),
             now,
@@ -68,7 +88,11 @@ impl Dispatcher {
             lends_from: if mode == Mode::Restored { now + LEASE_TERM + LEASE_MARGIN } else { now },
             next_sweep: now + SWEEP,
             jobs: BTreeMap::new(),
-            queue: Queue::default(),
+            sharing: Sharing::default(),
+            policy,
+            storages: BTreeMap::new(),
+            alarms: BTreeSet::new(),
+            next_swept: WorkerId(0),
             members: BTreeMap::new(),
             links: BTreeMap::new(),
             disabled,
@@ -87,11 +111,17 @@ impl Dispatcher {
     }
 
     pub fn next_wake(&self) -> Moment {
-        if self.members.is_empty() { Moment::NEVER } else { self.next_sweep }
+        let sweep = if self.members.is_empty() { Moment::NEVER } else { self.next_sweep };
+        self.alarms.first().map_or(sweep, |&(at, _)| at.min(sweep))
     }
 
     pub fn advance(&mut self, now: Moment) {
         self.now = now;
+        while let Some(&(_, id)) = self.alarms.first().filter(|(at, _)| *at <= now) {
+            self.alarms.pop_first();
+            self.jobs.get_mut(&id).into_iter().for_each(|job| job.is_throttled = job.next_start > now);
+            self.touched.insert(id);
+        }
         if now < self.next_sweep {
             return;
         }
@@ -100,7 +130,12 @@ impl Dispatcher {
         self.members.values_mut().for_each(|member| member.heard += lateness);
         self.next_sweep = now + SWEEP;
         self.expire_silent_members();
-        self.stirred.extend(self.members.keys());
+        self.favour_the_starved();
+        self.back_up_stragglers();
+        let in_turn = self.members.range(self.next_swept..).chain(self.members.range(..self.next_swept));
+        let mut in_turn = in_turn.map(|(&worker, _)| worker);
+        self.stirred.extend(in_turn.by_ref().take(SWEPT_AT_ONCE));
+        self.next_swept = in_turn.next().unwrap_or(self.next_swept);
     }
 
     pub fn handle_message(&mut self, link: LinkId, message: FromWorker) {
@@ -112,7 +147,10 @@ impl Dispatcher {
             (None, FromWorker::Hello(hello)) => self.handle_hello(link, *hello),
             (_, FromWorker::Gone(worker)) => self.handle_death(worker),
             (Some(worker), FromWorker::Heartbeat { sent, vitals }) => {
-                self.member_mut(worker).vitals = vitals;
+                let before = std::mem::replace(&mut self.member_mut(worker).vitals, vitals);
+                if vitals.cpus_elsewhere.round() < before.cpus_elsewhere.round() {
+                    self.stirred.insert(worker);
+                }
                 self.outbox.push(Effect::Send(link, ToWorker::Echo { heartbeat_sent: sent }));
             }
             (Some(worker), FromWorker::Report(report)) => self.handle_report(link, worker, report),
@@ -131,12 +169,19 @@ impl Dispatcher {
     pub fn settle(&mut self) {
         while let Some(job) = self.touched.pop_first() {
             self.review_blocked(job);
+            self.review_shadows(job);
+            self.review_sample(job);
+            self.review_cap(job);
             self.review_ending(job);
             self.requeue(job);
         }
-        if self.now >= self.lends_from && !self.outbox.is_stalled(self.now) {
+        if self.is_lending() {
             self.lend();
         }
+    }
+
+    fn is_lending(&self) -> bool {
+        self.now >= self.lends_from && !self.outbox.is_stalled(self.now)
     }
 
     /// The one way in which a job's durable state changes.

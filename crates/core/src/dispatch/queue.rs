@@ -1,4 +1,4 @@
-//! The order in which jobs with ready tasks get their next lane.
+//! The order in which one user's jobs with ready tasks get their next lane.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use oarsman_model::{Amount, JobId, Resources};
 
-use super::Dispatcher;
 use super::job::Job;
 
-/// Lower goes first: by priority, then the job that has fewer CPUs, then the one served longer ago.
+/// Lower goes first: a starved job, then by priority, then the job that has fewer CPUs, then the one served longer ago.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
-    pub claim: (Reverse<i32>, Amount),
+    pub claim: (Reverse<(bool, i32)>, Amount),
     turn: u64,
     pub job: JobId,
 }
@@ -21,7 +20,7 @@ pub(super) struct Rank {
 impl Rank {
     pub fn of(id: JobId, job: &Job) -> Self {
         Self {
-            claim: (Reverse(job.spec.priority), job.footprint.cpus.times(job.lanes)),
+            claim: (Reverse((job.is_favoured, job.spec.priority)), job.footprint.cpus.times(job.lanes)),
             turn: job.turn,
             job: id,
         }
@@ -34,9 +33,6 @@ pub(super) struct Queue {
     groups: BTreeMap<Needs, Group>,
     /// Each group by its first job, so that a search ends early however many groups there are.
     fronts: BTreeMap<Rank, Needs>,
-    turns: u64,
-    /// There is something new for workers that had found nothing.
-    pub has_grown: bool,
 }
 
 /// A footprint and a [`time_class`].
@@ -56,11 +52,6 @@ fn time_class(time: Duration) -> u32 {
 impl Queue {
     pub fn is_empty(&self) -> bool {
         self.groups.is_empty()
-    }
-
-    pub fn next_turn(&mut self) -> u64 {
-        self.turns += 1;
-        self.turns
     }
 
     /// `accepts` gets a footprint, and the least time that the jobs which have it may request.
@@ -83,7 +74,7 @@ impl Queue {
         first
     }
 
-    fn replace(&mut self, job: &Job, new: Option<Rank>) {
+    pub fn replace(&mut self, job: &Job, new: Option<Rank>) {
         let time = job.spec.time_request.unwrap_or_default();
         let key = (job.footprint.clone(), time_class(time));
         let group =
@@ -100,22 +91,6 @@ impl Queue {
             self.fronts.insert(front, key);
         } else {
             self.groups.remove(&key);
-        }
-    }
-}
-
-impl Dispatcher {
-    pub(super) fn requeue(&mut self, id: JobId) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
-        let rank = job.wants_lanes().then(|| Rank::of(id, job));
-        if rank != job.rank {
-            if job.rank.is_none() {
-                self.queue.has_grown = true;
-                job.last_served = self.now;
-                job.reserved_on.clear();
-            }
-            self.queue.replace(job, rank);
-            job.rank = rank;
         }
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use oarsman_model::worker::{Report, ToWorker};
 use oarsman_model::{
-    Change, Halt, JobId, Judged, Moment, Outcome, Repeats, Span, TaskResult, TaskSet, Verdict, WorkerId,
-    Write, only,
+    Change, Halt, JobId, Judged, Moment, Outcome, OutputPlace, Repeats, Span, TaskResult, TaskSet, Verdict,
+    WorkerId, Write, only,
 };
 
 use super::Dispatcher;
@@ -16,7 +16,9 @@ impl Dispatcher {
     pub(super) fn handle_report(&mut self, link: LinkId, worker: WorkerId, report: Arc<Report>) {
         let report = Arc::unwrap_or_clone(report);
         let serial = report.serial;
-        if self.members[&worker].shares.contains_key(&report.job) {
+        let member = &self.members[&worker];
+        if member.shares.contains_key(&report.job) || member.shadows.keys().any(|(job, _)| *job == report.job)
+        {
             self.take_report(worker, report);
         }
         // Even a report with nothing new may repeat one whose commit is still under way.
@@ -25,16 +27,20 @@ impl Dispatcher {
 
     fn take_report(&mut self, worker: WorkerId, report: Report) {
         let Report { job: id, chunks, mut results, returned, running, .. } = report;
-        let progress = &self.jobs[&id].progress;
+        let Job { progress, shadows, .. } = &self.jobs[&id];
         let is_current = |tasks, attempt| progress.holds_attempt(worker, tasks, attempt);
-        for chunk in
-            chunks.into_iter().filter(|chunk| is_current(only(chunk.place.task), chunk.place.attempt))
-        {
+        let may_count = |place: OutputPlace| {
+            is_current(only(place.task), place.attempt)
+                || shadows.get(&(place.task, worker)) == Some(&place.attempt)
+        };
+        for chunk in chunks.into_iter().filter(|chunk| may_count(chunk.place)) {
             self.outbox.write(Write::Chunk { job: id, chunk, provisional: false });
         }
         let mut seen = TaskSet::default();
         results.retain(|result| {
-            let is_new = is_current(result.tasks(), result.attempt) && !seen.contains_any(result.tasks());
+            let is_current = self.jobs[&id].progress.holds_attempt(worker, result.tasks(), result.attempt);
+            let is_new = (is_current || self.lets_shadow_win(id, worker, result))
+                && !seen.contains_any(result.tasks());
             if is_new {
                 seen.insert(result.tasks());
             }
@@ -51,6 +57,7 @@ impl Dispatcher {
 
         self.record_results(id, worker, results);
         self.take_back(id, worker, &returned.into_iter().collect());
+        self.set_lanes(id, worker, |lanes| lanes);
     }
 
     fn record_results(&mut self, id: JobId, worker: WorkerId, results: Vec<TaskResult>) {
@@ -77,7 +84,11 @@ impl Dispatcher {
             job.failed_on.insert(result.task, worker);
         }
         match verdict {
-            Verdict::Succeeded => self.note_success(id, worker, failed_before_on),
+            Verdict::Succeeded => {
+                self.learn_time(id, worker, result);
+                self.learn_storage(id, result);
+                self.note_success(id, worker, failed_before_on);
+            }
             _ => self.note_failure(id, worker),
         }
     }
@@ -116,7 +127,7 @@ impl Dispatcher {
                 self.change(id, Change::Cancelled(tasks));
             } else {
                 self.job_mut(id).make_ready(tasks);
-                self.queue.has_grown = true;
+                self.sharing.has_grown = true;
             }
         }
         self.set_lanes(id, worker, |lanes| lanes);
@@ -130,6 +141,7 @@ impl Dispatcher {
         };
         let share = member.shares.entry(id).or_default();
         let lanes = lanes(share.lanes).max(1).min(job.held_by(worker));
+        self.sharing.count_lanes(&job.user, job.footprint.cpus, share.lanes, lanes);
         job.lanes = job.lanes - share.lanes + lanes;
         share.lanes = lanes;
         share.extras.retain(|&task, _| job.progress.holds(worker, task));
@@ -144,6 +156,14 @@ impl Dispatcher {
 fn judge(job: &Job, result: &TaskResult) -> Verdict {
     let may_repeat = match result.outcome {
         Outcome::Interrupted => job.spec.repeats != Repeats::AtMostOnce,
+        // A backup that fails says nothing about the attempt beside it.
+        _ if job
+            .shadows
+            .iter()
+            .any(|(&(task, _), &attempt)| (task, attempt + 1) == (result.task, result.attempt)) =>
+        {
+            true
+        }
         _ => job.progress.failures.get(result.task) < job.spec.retries && job.progress.halt.is_none(),
     };
     if !job.progress.unfinished.contains_any(result.tasks()) {

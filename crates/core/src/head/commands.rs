@@ -1,7 +1,7 @@
 //! Checks and carries out what clients ask. An answer to a change goes out once that change is durable.
 
 use oarsman_model::client::{Answer, Command, NewJob, Refusal, Reply};
-use oarsman_model::{Amount, Inputs, Intake, JobId, Page, Progress, RequestId, Source, Write};
+use oarsman_model::{Amount, Estimates, Inputs, Intake, JobId, Page, Progress, RequestId, Source, Write};
 
 use super::{Effect, Head, LinkId};
 
@@ -16,7 +16,8 @@ impl Head {
             }
             return self.parked.push((link, command));
         }
-        let only_looks = matches!(command, Command::Running(_) | Command::Explain(_) | Command::Workers);
+        let only_looks =
+            matches!(command, Command::Running(_) | Command::Explain(_) | Command::Workers | Command::Policy);
         let reply = Effect::Reply(link, self.execute(command));
         if only_looks {
             self.dispatcher.outbox.push(reply);
@@ -35,12 +36,18 @@ impl Head {
             Command::Add { job, .. }
             | Command::Cancel { job, .. }
             | Command::Remove(job)
+            | Command::Estimate { job, .. }
+            | Command::SetPolicy { job: Some(job), .. }
             | Command::Discard(job)
             | Command::Withdraw { job, .. }
             | Command::Explain(job) => {
                 vec![*job]
             }
-            Command::Steer { .. } | Command::Running(_) | Command::Workers => Vec::new(),
+            Command::SetPolicy { job: None, .. }
+            | Command::Policy
+            | Command::Steer { .. }
+            | Command::Running(_)
+            | Command::Workers => Vec::new(),
         };
         let is_absent = |job| self.absent.contains(&job) || self.dispatcher.is_being_removed(job);
         needed.retain(|&job| self.dispatcher.job(job).is_none() && !is_absent(job));
@@ -96,7 +103,21 @@ impl Head {
             Command::Steer { worker, action } => {
                 self.dispatcher.steer(&worker, action).map(|()| Answer::Done).map_err(Refusal::Invalid)
             }
-            Command::Running(job) => Ok(Answer::Running(self.dispatcher.running_tasks(job))),
+            Command::Running(job) => Ok(Answer::Running {
+                tasks: self.dispatcher.running_tasks(job),
+                time_left: self.dispatcher.time_left(job),
+            }),
+            Command::Estimate { job, estimates } => {
+                self.progress(job).and_then(|_| check_estimates(&estimates))?;
+                self.dispatcher.estimate(job, estimates);
+                Ok(Answer::Done)
+            }
+            Command::SetPolicy { job, policy } => {
+                job.into_iter().try_for_each(|job| self.progress(job).map(drop))?;
+                self.dispatcher.set_policy(job, policy);
+                Ok(Answer::Done)
+            }
+            Command::Policy => Ok(Answer::Policy(self.dispatcher.policy)),
             Command::Explain(job) => {
                 self.progress(job).map(|_| Answer::Explanation(self.dispatcher.explain(job)))
             }
@@ -130,12 +151,15 @@ impl Head {
             .map(|(place, job)| self.check(place, job))
             .collect::<Result<Vec<_>, _>>()?;
         let mut ids: Vec<JobId> = Vec::new();
-        for (NewJob { mut spec, pages, intake, after, after_each }, total) in jobs.into_iter().zip(totals) {
+        for (NewJob { mut spec, pages, intake, after, after_each, estimates }, total) in
+            jobs.into_iter().zip(totals)
+        {
             spec.after.extend(after.iter().map(|&place| ids[place as usize]));
             spec.after_each.extend(after_each.iter().map(|&place| ids[place as usize]));
             let job = self.next_job;
             self.next_job = job.next();
             self.dispatcher.create(job, spec);
+            estimates.into_iter().for_each(|estimates| self.dispatcher.estimate(job, estimates));
             self.dispatcher.grow(job, pages, total, intake);
             ids.push(job);
         }
@@ -154,6 +178,7 @@ impl Head {
         if spec.request.gpus > Amount::ONE && !spec.request.gpus.is_whole() {
             return Err(Refusal::Invalid("a task takes whole GPUs, or a fraction of one".into()));
         }
+        job.estimates.iter().try_for_each(|estimates| check_estimates(estimates))?;
         if spec.function().is_some() != (spec.inputs.sources == [Source::Packs]) {
             return Err(Refusal::Invalid("a function takes packs of inputs, and nothing else does".into()));
         }
@@ -178,4 +203,11 @@ fn total_after(inputs: &Inputs, progress: &Progress, pages: &[Page], intake: Int
     }
     let total = Inputs::task_count(&lengths).ok_or_else(too_many)?;
     Ok(if intake == Intake::Loading { progress.total } else { total })
+}
+
+fn check_estimates(Estimates { costs, reads, memory, .. }: &Estimates) -> Result<(), Refusal> {
+    if [costs, reads, memory].iter().any(|list| list.len() > Estimates::MAX_TASKS as usize) {
+        return Err(Refusal::Invalid(format!("at most {} tasks can have estimates", Estimates::MAX_TASKS)));
+    }
+    Ok(())
 }

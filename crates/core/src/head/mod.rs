@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use oarsman_model::client::{Command, Reply};
 use oarsman_model::worker::{FromWorker, Lease, ToWorker};
-use oarsman_model::{JobId, JobRecord, JobSpec, Moment, Progress, RequestId, WorkerId, Write};
+use oarsman_model::{JobId, JobRecord, JobSpec, Moment, PolicyName, Progress, RequestId, WorkerId, Write};
 
 use crate::dispatch::Dispatcher;
 use requests::RecentRequests;
@@ -72,6 +72,7 @@ pub struct Recovered {
     /// The names of the workers that hold leases.
     pub workers: Vec<(WorkerId, String)>,
     pub disabled: BTreeSet<String>,
+    pub policy: PolicyName,
     /// Oldest first.
     pub requests: Vec<(RequestId, Vec<JobId>)>,
 }
@@ -98,8 +99,8 @@ pub struct Head {
 
 impl Head {
     pub fn new(now: Moment, mode: Mode, recovered: Recovered) -> Self {
-        let Recovered { next_job, jobs, parents, workers, disabled, requests } = recovered;
-        let mut dispatcher = Dispatcher::new(now, mode, disabled);
+        let Recovered { next_job, jobs, parents, workers, disabled, policy, requests } = recovered;
+        let mut dispatcher = Dispatcher::new(now, mode, disabled, policy);
         dispatcher.recover(jobs, parents, workers);
         let (parked, loading, absent) = Default::default();
         let mut head =

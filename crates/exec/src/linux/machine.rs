@@ -87,6 +87,7 @@ pub fn vitals() -> Vitals {
     Vitals {
         load: procfs::LoadAverage::current().map_or(0.0, |load| load.one),
         free_memory: procfs::Meminfo::current().ok().and_then(|memory| memory.mem_available).unwrap_or(0),
+        ..Vitals::default()
     }
 }
 

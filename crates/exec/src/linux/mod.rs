@@ -2,12 +2,14 @@
 
 mod board;
 mod machine;
+mod neighbours;
 mod processes;
 mod spawn;
 mod system;
 
 pub use board::{Board, take_runner_descriptors};
 pub use machine::{Machine, MemoryKills, host_name, vitals};
+pub use neighbours::Neighbours;
 pub use processes::{MARK_VARIABLE, ProcessId, ProcessTable, end_descendants, end_marked, pause_descendants};
 pub(crate) use processes::{Process, send};
 pub(crate) use spawn::{Exit, Program, SpawnError, Spawner, cpu_time, has_exited, peak_kib, reap};

@@ -26,6 +26,7 @@ pub(crate) struct Process {
     pub session: i32,
     pub state: char,
     pub cpu_ticks: u64,
+    resident_pages: u64,
     mark: OnceLock<Vec<u8>>,
 }
 
@@ -78,6 +79,7 @@ impl ProcessTable {
                 session: stat.session,
                 state: stat.state,
                 cpu_ticks: stat.utime + stat.stime + (stat.cutime + stat.cstime).unsigned_abs(),
+                resident_pages: stat.rss,
                 mark: OnceLock::new(),
             })
             .collect();
@@ -87,6 +89,15 @@ impl ProcessTable {
             .enumerate()
             .for_each(|(place, process)| children.entry(process.parent).or_default().push(place));
         Self { taken, processes, children }
+    }
+
+    /// The CPU ticks and the bytes of memory of this process with all its descendants.
+    pub(super) fn own_use(&self) -> (u64, u64) {
+        let family =
+            self.descendants().into_iter().chain(self.processes.iter().find(|it| it.id.pid == own_pid()));
+        family.fold((0, 0), |(ticks, bytes), it| {
+            (ticks + it.cpu_ticks, bytes + it.resident_pages * procfs::page_size())
+        })
     }
 
     /// The living roots and all their descendants, without this process.

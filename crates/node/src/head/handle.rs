@@ -43,6 +43,9 @@ impl Store {
     }
 }
 
+/// A token's name and role.
+type Holder = (String, Role);
+
 #[derive(Clone)]
 pub struct HeadHandle {
     pub(crate) store: Arc<Store>,
@@ -50,7 +53,7 @@ pub struct HeadHandle {
     batches: sync_mpsc::Sender<Batch>,
     notify: Notify,
     links_made: Arc<AtomicU64>,
-    roles: Arc<Mutex<HashMap<[u8; 32], Role>>>,
+    roles: Arc<Mutex<HashMap<[u8; 32], Holder>>>,
     runtime: tokio::runtime::Handle,
 }
 
@@ -189,19 +192,27 @@ impl HeadHandle {
     }
 
     fn read_tokens(&self) -> Result<(), LedgerError> {
-        *self.roles.lock() =
-            self.store.ledger()?.tokens()?.into_iter().map(|token| (token.digest, token.role)).collect();
+        *self.roles.lock() = self
+            .store
+            .ledger()?
+            .tokens()?
+            .into_iter()
+            .map(|token| (token.digest, (token.name, token.role)))
+            .collect();
         Ok(())
     }
 
-    pub(super) fn role_of(&self, token: &str) -> Option<Role> {
-        self.roles.lock().get(&oarsman_link::token_digest(token)).copied()
+    pub(super) fn holder_of(&self, token: &str) -> Option<Holder> {
+        self.roles.lock().get(&oarsman_link::token_digest(token)).cloned()
     }
 
     pub(super) fn load(&self, job: JobId) {
         let handle = self.clone();
         self.runtime.spawn_blocking(move || {
-            let record = handle.store.ledger().and_then(|ledger| ledger.job(job));
+            let record = handle
+                .store
+                .ledger()
+                .and_then(|ledger| Ok(ledger.job(job)?.map(|record| ledger.with_estimates(record))));
             let record =
                 record.inspect_err(|error| handle.notify(Notice::Warning(format!("job {job}: {error}"))));
             handle.event(Event::Loaded(job, record.ok().flatten().map(Box::new)));

@@ -71,12 +71,20 @@ pub(crate) fn start(
     replica: impl FnOnce(&Arc<Store>) -> Option<Box<dyn Replica>>,
 ) -> Result<HeadHandle, LedgerError> {
     let Parts { mode, ledger, owner, first_job, gate, notify } = parts;
-    let Contents { next_job, jobs, parents, workers, disabled, requests, damaged } = ledger.recover()?;
+    let Contents { next_job, jobs, parents, workers, disabled, policy, requests, damaged } =
+        ledger.recover()?;
     for (job, cause) in damaged {
         notify(Notice::Warning(format!("job {job} is damaged and set aside: {cause}")));
     }
-    let recovered =
-        Recovered { next_job: next_job.unwrap_or(first_job), jobs, parents, workers, disabled, requests };
+    let recovered = Recovered {
+        next_job: next_job.unwrap_or(first_job),
+        jobs,
+        parents,
+        workers,
+        disabled,
+        policy,
+        requests,
+    };
     let (inputs, inbox) = mpsc::unbounded_channel();
     let (batches, committer_inbox) = sync_mpsc::channel();
     let (errands, courier_inbox) = sync_mpsc::channel();

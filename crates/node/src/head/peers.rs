@@ -24,7 +24,7 @@ pub(crate) async fn accept(head: &HeadHandle, incoming: io::Result<Incoming>) {
     tokio::spawn(async move {
         let origin = incoming.origin();
         let admit = async |peer: &Peer| match peer {
-            Peer::Client { token } if head.role_of(token).is_none() => Err(UNKNOWN_TOKEN.to_owned()),
+            Peer::Client { token } if head.holder_of(token).is_none() => Err(UNKNOWN_TOKEN.to_owned()),
             _ => Ok(()),
         };
         match incoming.handshake(admit).await {
@@ -73,12 +73,12 @@ pub(crate) async fn attend(head: HeadHandle, peer: Peer, link: Link) {
 
 async fn serve(head: &HeadHandle, peer: &Peer, mut request: Request) -> Reply {
     // Looked up each time, so that revoking a token also ends its use on open links.
-    let role = match peer {
-        Peer::Owner => Role::Admin,
+    let (user, role) = match peer {
+        Peer::Owner => (crate::serve::OWNER.into(), Role::Admin),
         Peer::Client { token } => {
-            head.role_of(token).ok_or_else(|| Refusal::Invalid(UNKNOWN_TOKEN.into()))?
+            head.holder_of(token).ok_or_else(|| Refusal::Invalid(UNKNOWN_TOKEN.into()))?
         }
-        Peer::Worker if request.is_for_workers() => Role::Viewer,
+        Peer::Worker if request.is_for_workers() => (String::new(), Role::Viewer),
         Peer::Worker => {
             return Err(Refusal::Invalid(
                 "the workers' key can only run tasks; a client needs a token".into(),
@@ -92,6 +92,7 @@ async fn serve(head: &HeadHandle, peer: &Peer, mut request: Request) -> Reply {
         )));
     }
     if let Request::Command(Command::Submit { jobs, .. }) = &mut request {
+        jobs.iter_mut().for_each(|job| job.spec.scheduling.user.clone_from(&user));
         // Writing files as the head's user is more than a submitter may do.
         for spec in jobs.iter_mut().map(|job| &mut job.spec).filter(|spec| spec.staging.head_delivers) {
             spec.staging.head_delivers = role == Role::Admin && as_path(&spec.folder).is_dir();

@@ -92,7 +92,11 @@ fn secrets(ledger: &Ledger, writes: &mut Vec<Write>) -> Result<(HeadKeys, String
     let is_valid = |token: &String| tokens.iter().any(|known| known.digest == token_digest(token));
     let owner_token = ledger.setting(OWNER_TOKEN)?.filter(is_valid).unwrap_or_else(|| {
         let token = new_token();
-        writes.push(Write::Token { name: "owner".into(), role: Role::Admin, digest: token_digest(&token) });
+        writes.push(Write::Token {
+            name: super::OWNER.into(),
+            role: Role::Admin,
+            digest: token_digest(&token),
+        });
         writes.push(Ledger::write_setting(OWNER_TOKEN, &token));
         token
     });

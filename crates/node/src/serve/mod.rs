@@ -20,6 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use crate::head::{self, Notice, Notify, Parts};
+use crate::history::History;
 use crate::{NodeError, own_folder};
 pub use backup::restore;
 use backup::{Backup, RESTORED};
@@ -27,6 +28,9 @@ use hooks::Hooks;
 use identity::Identity;
 
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
+
+/// The name of the token of whoever started the head.
+pub(crate) const OWNER: &str = "owner";
 
 pub struct ServeOptions {
     /// With port 0, the port of the last start is used again.
@@ -75,7 +79,8 @@ pub fn serve(state: &StateDir, options: ServeOptions, log: impl Fn(&str)) -> Res
                 head.write(vec![Ledger::write_setting(RESTORED, &false)]).await
             });
         }
-        let hooks = Hooks::new(head.clone(), options.on_worker_lost.clone());
+        let to_remember = remember_jobs(state.clone(), head.clone())?;
+let hooks = Hooks::new(head.clone(), options.on_worker_lost.clone());
         let mut last_warning: Option<Instant> = None;
         let outcome = loop {
             let incoming = tokio::select! {
@@ -84,7 +89,12 @@ pub fn serve(state: &StateDir, options: ServeOptions, log: impl Fn(&str)) -> Res
                 Some(notice) = inbox.recv() => {
                     match notice {
                         Notice::Fatal(error) => break Err(about(&path)(error).into()),
-                        notice => heed(notice, &hooks, &log),
+                        notice => {
+                        if let Notice::JobEnded { job, spec, progress } = &notice && History::is_worth_recording(spec, progress) {
+                            _ = to_remember.send(*job);
+                        }
+                        heed(notice, &hooks, &log)
+                    }
                     }
                     continue;
                 }
@@ -105,6 +115,17 @@ pub fn serve(state: &StateDir, options: ServeOptions, log: impl Fn(&str)) -> Res
     });
     runtime.shutdown_background();
     outcome
+}
+
+fn remember_jobs(
+    state: StateDir,
+    head: crate::HeadHandle,
+) -> std::io::Result<std::sync::mpsc::Sender<JobId>> {
+    let (sender, jobs) = std::sync::mpsc::channel();
+    std::thread::Builder::new()
+        .name("history".into())
+        .spawn(move || jobs.iter().for_each(|job| _ = History::record(&state, &head, job)))?;
+    Ok(sender)
 }
 
 fn heed(notice: Notice, hooks: &Hooks, log: impl Fn(&str)) {

@@ -32,6 +32,8 @@ pub struct WorkerOptions {
     pub gpus: Vec<String>,
     /// The threads that a task should use when its job does not say.
     pub default_threads: u32,
+    /// The part of its capacity that gives way when other programs use the machine.
+    pub yielding: Resources,
     pub idle_timeout: Option<Duration>,
     pub time_limit: Option<Duration>,
 }
@@ -51,6 +53,7 @@ impl WorkerOptions {
             gpu_variable,
             gpus,
             default_threads: (cpus / slots).max(1),
+            yielding: Resources::default(),
             idle_timeout: None,
             time_limit: None,
         })

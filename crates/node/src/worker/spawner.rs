@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_core::worker::{Config, Event, Leave, Signal, Worker};
-use oarsman_exec::linux::{self, ProcessTable};
+use oarsman_exec::linux::{self, Neighbours, ProcessTable};
 use oarsman_exec::{Host, Scratch};
 use oarsman_link::{Link, LinkError, Receiver, Sender};
 use oarsman_model::{Down, Up};
@@ -22,6 +22,7 @@ use super::{
 };
 
 const REDIAL: Duration = Duration::from_millis(250);
+const VITALS_EVERY: Duration = Duration::from_secs(2);
 /// How long the last words may take to reach the head.
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -64,8 +65,16 @@ async fn run() -> io::Result<i32> {
     let Ok(Some(ToSpawner::Start { worker: id, mark, options, parent })) = orders.recv().await else {
         return Ok(1);
     };
-    let WorkerOptions { name, capacity, gpu_variable, gpus, default_threads, idle_timeout, time_limit } =
-        *options;
+    let WorkerOptions {
+        name,
+        capacity,
+        gpu_variable,
+        gpus,
+        default_threads,
+        yielding,
+        idle_timeout,
+        time_limit,
+    } = *options;
     let (scratch_folder, is_local) = (parent.scratch_folder(&mark), matches!(parent, Parent::Local(_)));
     let scratch = Scratch::new(scratch_folder.clone(), Box::new(Downloads::new(parent.clone())));
     let host =
@@ -73,7 +82,9 @@ async fn run() -> io::Result<i32> {
     let config = Config { id, name, capacity, idle_timeout, time_limit, is_local };
     let slots = Slots::new(Worker::new(linux::now(), config), host, mark);
     if !is_local {
-        slots.handle(Event::Vitals(linux::vitals()));
+        std::thread::Builder::new()
+            .name("vitals".into())
+            .spawn(report_vitals(slots.clone(), Neighbours::of(yielding)))?;
     }
 
     // A batch system signals every process of its job, so this one hears of it too.
@@ -110,7 +121,6 @@ async fn run() -> io::Result<i32> {
             () = crate::sleep_toward(wake) => slots.handle(Event::Tick),
             _ = seconds.tick() => {
                 slots.host.memory_kills.are_recent();
-                slots.handle(Event::Vitals(linux::vitals()));
             }
             ended = &mut uplink, if has_uplink => {
                 has_uplink = false;
@@ -144,6 +154,15 @@ async fn run() -> io::Result<i32> {
     }
     drop(std::fs::remove_dir_all(scratch_folder));
     Ok(status)
+}
+
+/// For a thread of its own, since reading every process's state is slow on a crowded machine.
+fn report_vitals(slots: Arc<Slots>, mut neighbours: Neighbours) -> impl FnOnce() {
+    slots.handle(Event::Vitals(linux::vitals()));
+    move || loop {
+        slots.handle(Event::Vitals(neighbours.measure()));
+        std::thread::sleep(VITALS_EVERY);
+    }
 }
 
 fn event_for(message: Option<ToSpawner>) -> Event {

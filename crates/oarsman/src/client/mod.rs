@@ -163,6 +163,11 @@ impl Client {
         Ok(ask!(self, Command::Explain(job), Explanation))
     }
 
+    /// Of the jobs that name none.
+    pub fn policy(&mut self) -> Result<oarsman_model::PolicyName> {
+        Ok(ask!(self, Command::Policy, Policy))
+    }
+
     pub fn workers(&mut self) -> Result<Vec<WorkerView>> {
         Ok(ask!(self, Command::Workers, Workers))
     }

@@ -13,6 +13,8 @@ pub struct Status {
     pub state: JobState,
     /// In the order of tasks.
     pub running: Vec<RunningTask>,
+    /// From the costs and the times so far, with the slots that it has now.
+    pub time_left: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,20 +58,25 @@ impl Client {
     pub fn status_of(&mut self, record: JobRecord) -> Result<Status> {
         let progress = &record.progress;
         if progress.has_ended() {
-            return Ok(Status { record, state: JobState::Ended, running: Vec::new() });
+            return Ok(Status { record, state: JobState::Ended, running: Vec::new(), time_left: None });
         }
-        let Some(Answer::Running(mut running)) =
+        let Some(Answer::Running { tasks: mut running, time_left }) =
             self.try_ask(&Command::Running(record.id).into(), Duration::ZERO)?
         else {
             // Its owner may have finished it a moment ago.
             let record = self.job(record.id)?;
             let state = if record.progress.has_ended() { JobState::Ended } else { JobState::Interrupted };
-            return Ok(Status { record, state, running: Vec::new() });
+            return Ok(Status { record, state, running: Vec::new(), time_left: None });
         };
         running.retain(|it| progress.unfinished.contains(it.task));
         running.sort_by_key(|it| it.task);
         let is_running =
             !running.is_empty() || !progress.held.is_empty() || matches!(record.id, JobId::Run(_));
-        Ok(Status { record, state: if is_running { JobState::Running } else { JobState::Waiting }, running })
+        Ok(Status {
+            record,
+            state: if is_running { JobState::Running } else { JobState::Waiting },
+            running,
+            time_left,
+        })
     }
 }
