@@ -52,6 +52,8 @@ enum Action {
     Tasks(report::Tasks),
     /// Print what tasks wrote
     Logs(report::Logs),
+    /// Show how well a job used its slots, and write its timeline
+    Report(report::Report),
     /// List all jobs
     Jobs(report::Jobs),
     /// Delete the records of jobs
@@ -100,6 +102,7 @@ fn perform(Call { connect, action }: Call, program: Program) -> Result<ExitCode>
         Action::Status(status) => status.perform(directory),
         Action::Tasks(tasks) => tasks.perform(directory),
         Action::Logs(logs) => logs.perform(directory),
+        Action::Report(report) => report.perform(directory),
         Action::Jobs(jobs) => jobs.perform(directory),
         Action::Clean(clean) => clean.perform(directory),
         Action::Serve(serve) => serve.perform(directory),

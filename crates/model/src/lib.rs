@@ -29,7 +29,7 @@ pub use result::{
 pub use scheduling::{CostScale, Estimates, Magnitude, PolicyName, Scheduling, Storage};
 use serde::{Deserialize, Serialize};
 pub use task_set::{Tally, TaskSet};
-pub use time::{LEASE_MARGIN, LEASE_TERM, Moment, calendar_millis};
+pub use time::{LEASE_MARGIN, LEASE_TERM, Moment, calendar_micros, calendar_millis};
 pub use write::Write;
 
 /// Any message toward a head.

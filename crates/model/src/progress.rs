@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,8 @@ pub struct Progress {
     pub held: BTreeMap<WorkerId, TaskSet>,
     /// Taken from a lost worker and not lent since, so that worker may still claim them.
     pub abandoned: TaskSet,
+    /// How long those had run, which is not lost after all if they are claimed.
+    pub abandoned_micros: BTreeMap<TaskIndex, u64>,
     /// Attempts that are over and may have started, for tasks that have not succeeded.
     pub attempts: Tally,
     /// Attempts that count against `--retries`.
@@ -38,6 +41,8 @@ pub struct Progress {
     /// Those losses for which the task was the only suspect.
     pub strikes: Tally,
     pub spent: Spent,
+    /// For each time that the job went on after standing still, the attempts that had a result by then.
+    pub resumptions: Vec<u64>,
 }
 
 /// Whether a job can still get more tasks.
@@ -60,7 +65,7 @@ pub enum Halt {
     SetupFailed(String),
 }
 
-/// Sums over all attempts with a result.
+/// Sums over all attempts with a result, and the time of those without.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spent {
     pub attempts: u64,
@@ -69,6 +74,8 @@ pub struct Spent {
     /// The wall time of the longest task.
     pub longest_micros: u64,
     pub peak_kib: u64,
+    /// What attempts had run when their workers were lost. It is no part of `wall_micros`.
+    pub lost_micros: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +100,8 @@ pub enum Change {
         worker: WorkerId,
         tasks: Span,
         blame: Blame,
+        /// Those that were seen running, and for how long.
+        ran: Vec<(TaskIndex, Duration)>,
     },
     /// A lost worker came back with these tasks before they were lent again.
     Adopted {
@@ -110,6 +119,8 @@ pub enum Change {
     Reopened {
         failed: bool,
     },
+    /// A run that was interrupted has an owner again.
+    Resumed,
 }
 
 /// What a lost worker says about a task that it held.
@@ -145,14 +156,20 @@ impl Progress {
             }
             Change::Lent { worker, tasks } => self.lend(*worker, tasks.clone()),
             Change::Returned { worker, tasks } => self.release(*worker, tasks.clone()),
-            Change::Lost { worker, tasks, blame } => {
+            Change::Lost { worker, tasks, blame, ran } => {
                 self.release(*worker, tasks.clone());
+                for (task, time) in ran {
+                    self.spent.lost_micros = self.spent.lost_micros.saturating_add(time.as_micros() as u64);
+                    self.abandoned_micros.insert(*task, time.as_micros() as u64);
+                }
                 self.abandoned.insert(tasks.clone());
                 self.attempts.add(tasks.clone(), 1);
                 self.losses.add(tasks.clone(), (*blame != Blame::None).into());
                 self.strikes.add(tasks.clone(), (*blame == Blame::Sole).into());
             }
             Change::Adopted { worker, tasks } => {
+                let regained = self.abandoned_micros.range(tasks.clone()).map(|(_, micros)| micros).sum();
+                self.spent.lost_micros = self.spent.lost_micros.saturating_sub(regained);
                 self.lend(*worker, tasks.clone());
                 // The worker lives, so the task did not kill it.
                 for tally in [&mut self.attempts, &mut self.losses, &mut self.strikes] {
@@ -176,7 +193,11 @@ impl Progress {
                     self.intake = Intake::CutOff;
                 }
             }
+            Change::Resumed => self.resumptions.push(self.spent.attempts),
             Change::Reopened { failed } => {
+                if self.has_ended() {
+                    self.resumptions.push(self.spent.attempts);
+                }
                 let reopened = self.reopenable(*failed);
                 for tasks in reopened.spans() {
                     self.unfinished.insert(tasks.clone());
@@ -194,6 +215,7 @@ impl Progress {
 
     fn lend(&mut self, worker: WorkerId, tasks: Span) {
         self.abandoned.remove(tasks.clone());
+        self.abandoned_micros.extract_if(tasks.clone(), |_, _| true).for_each(drop);
         self.held.entry(worker).or_default().insert(tasks);
     }
 

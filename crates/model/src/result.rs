@@ -126,7 +126,7 @@ pub struct Judged {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
-    /// Milliseconds since 1970, on the worker's clock.
+    /// Microseconds since 1970, on the worker's clock.
     pub started_at: u64,
     pub wall_micros: u64,
     pub cpu_micros: u64,

@@ -15,6 +15,11 @@ pub fn calendar_millis() -> u64 {
     UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
+/// The same in microseconds.
+pub fn calendar_micros() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
+}
+
 /// A reading of one process's own clock, which never goes back and runs during suspend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Moment(u64);

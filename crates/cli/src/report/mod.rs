@@ -2,11 +2,13 @@
 
 mod jobs;
 mod logs;
+mod performance;
 pub mod summary;
 mod tasks;
 mod workers;
 
 pub use jobs::{Jobs, ShowStatus, StatusLine};
 pub use logs::{Logs, follow_output};
+pub use performance::Report;
 pub use tasks::Tasks;
 pub use workers::{Explain, Workers};

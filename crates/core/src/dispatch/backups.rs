@@ -84,7 +84,7 @@ impl Dispatcher {
             id,
             task,
             slow,
-            Change::Lost { worker: slow, tasks: only(task), blame: Blame::None },
+            Change::Lost { worker: slow, tasks: only(task), blame: Blame::None, ran: Vec::new() },
         );
         self.last_loss = self.outbox.next_commit();
         self.job_mut(id).backed_up.insert(only(task));
@@ -142,7 +142,7 @@ impl Dispatcher {
                     id,
                     task,
                     holder,
-                    Change::Lost { worker: holder, tasks: only(task), blame: Blame::None },
+                    Change::Lost { worker: holder, tasks: only(task), blame: Blame::None, ran: Vec::new() },
                 )
             });
         }

@@ -44,6 +44,9 @@ impl Dispatcher {
                     self.set_lanes(id, worker, |_| held.len());
                 }
             }
+            if is_resumed {
+                self.change(id, Change::Resumed);
+            }
             self.touched.insert(id);
         }
     }

@@ -159,7 +159,10 @@ impl Dispatcher {
     }
 
     pub(super) fn handle_death(&mut self, worker: WorkerId) {
-        if self.members.contains_key(&worker) {
+        if let Some(member) = self.members.get_mut(&worker) {
+            if !member.is_lost {
+                member.heard = self.now;
+            }
             self.declare_lost(worker);
             self.lose_tasks(worker, self.holdings(worker));
             self.dismiss(worker);

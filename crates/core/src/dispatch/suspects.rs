@@ -3,6 +3,8 @@
 //! Tasks that were lost repeatedly share a worker with ever fewer of their kind. One that was the only suspect
 //! twice gets a worker to itself, and fails only if that one is lost too.
 
+use std::time::Duration;
+
 use oarsman_model::{
     Blame, Change, JobId, Judged, Outcome, Repeats, TaskIndex, TaskResult, TaskSet, Verdict, WorkerId, only,
 };
@@ -96,10 +98,21 @@ impl Dispatcher {
             self.last_loss = self.outbox.next_commit();
         }
         let lesser_blame = if evidence == Evidence::None { Blame::None } else { Blame::Shared };
+        let ran = self.times_run(id, worker);
         for (lost, blame) in [(shared, lesser_blame), (sole, Blame::Sole)] {
-            lost.spans().for_each(|tasks| self.change(id, Change::Lost { worker, tasks, blame }));
+            for tasks in lost.spans() {
+                let ran = ran.iter().copied().filter(|(task, _)| tasks.contains(task)).collect();
+                self.change(id, Change::Lost { worker, tasks, blame, ran });
+            }
             self.released(id, worker, &lost);
         }
         self.record(id, worker, failures);
+    }
+
+    /// Up to the last that was heard of the worker.
+    fn times_run(&self, id: JobId, worker: WorkerId) -> Vec<(TaskIndex, Duration)> {
+        let Some(member) = self.members.get(&worker) else { return Vec::new() };
+        let running = member.shares.get(&id).into_iter().flat_map(|share| &share.running);
+        running.map(|&(task, started)| (task, member.heard - started)).collect()
     }
 }

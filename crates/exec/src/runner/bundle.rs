@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use oarsman_model::runner::{self, Frame, Function, Setup, from_runner, to_runner};
 use oarsman_model::{
-    Captured, Chunk, Outcome, OutputPlace, Span, Stream, TaskResult, Usage, calendar_millis,
+    Captured, Chunk, Outcome, OutputPlace, Span, Stream, TaskResult, Usage, calendar_micros,
 };
 
 use super::{Bundle, Runner};
@@ -36,6 +36,8 @@ struct Exchange<'a> {
     captures: Captures,
     /// When the runner began with `rest`.
     since: Instant,
+    /// The same on the calendar. It is read first, so that one slot's results never seem to overlap.
+    started_at: u64,
     /// Kept in the cache until the bundle ends.
     blobs: Vec<Blob>,
 }
@@ -51,8 +53,16 @@ impl Slot {
     ) -> TaskResult {
         let (rest, first) = (bundle.tasks.clone(), bundle.tasks.start);
         let captures = Captures::new(first, work.attempt.number, false);
-        let mut exchange =
-            Exchange { work, sink, rest, first, captures, since: Instant::now(), blobs: Vec::new() };
+        let mut exchange = Exchange {
+            work,
+            sink,
+            rest,
+            first,
+            captures,
+            started_at: calendar_micros(),
+            since: Instant::now(),
+            blobs: Vec::new(),
+        };
         let mut runner = match work.host.runners.take(work.attempt.job, work.gpus) {
             Some(runner) if exchange.adopt(&runner) => runner,
             Some(runner) => {
@@ -153,7 +163,7 @@ impl Exchange<'_> {
         Frame { extra: self.work.attempt.number, ..Frame::about(to_runner::RUN, self.rest.clone()) }
             .write(&mut message, &[])?;
         runner.socket.get_mut().write_all(&message)?;
-        self.since = Instant::now();
+        (self.started_at, self.since) = (calendar_micros(), Instant::now());
         let mut cut_at = Some(self.since + LONGEST_BUNDLE);
         let mut may_yield = false;
         loop {
@@ -254,12 +264,12 @@ impl Exchange<'_> {
         let mut next = Captures::new(self.rest.start, attempt, false);
         next.add_pipes(self.captures.take_pipes());
         let [stdout, stderr] = std::mem::replace(&mut self.captures, next).finish(self.sink);
-        let wall = std::mem::replace(&mut self.since, Instant::now()).elapsed();
         let usage = Usage {
-            started_at: calendar_millis() - wall.as_millis() as u64,
-            wall_micros: wall.as_micros() as u64,
+            started_at: self.started_at,
+            wall_micros: self.since.elapsed().as_micros() as u64,
             ..Usage::default()
         };
+        (self.started_at, self.since) = (calendar_micros(), Instant::now());
         TaskResult { count, usage, stdout, stderr, ..TaskResult::bare(task, attempt, outcome) }
     }
 

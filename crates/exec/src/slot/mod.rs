@@ -8,7 +8,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
 use oarsman_model::template::{Context, PathTemplate};
-use oarsman_model::{AttemptId, Chunk, Outcome, TaskResult, Usage, calendar_millis, task_number};
+use oarsman_model::{AttemptId, Chunk, Outcome, TaskResult, Usage, calendar_micros, task_number};
 use rustix::process::{Pid, test_kill_process_group};
 
 use crate::capture::Captures;
@@ -74,7 +74,7 @@ impl Slot {
         let mut result = TaskResult::bare(task, number, Outcome::Interrupted);
         let mut captures = Captures::new(task, number, work.site.spec.output.line_buffer);
         let mut staged = Vec::new();
-        result.usage.started_at = calendar_millis();
+        result.usage.started_at = calendar_micros();
         if let Err(error) = self.run_with_files(work, &mut result, &mut captures, &mut staged, sink) {
             result.outcome = if work.control.is_stopped() {
                 Outcome::Interrupted
