@@ -7,11 +7,13 @@ from pathlib import Path
 
 import commands
 import functions
+import scale
 from harness import RELEASE, ROOT, SLOTS
 
 GROUPS = {
     "commands": commands.speed,
     "memory": commands.memory,
+    "scale": scale.all_of_it,
     "python": functions.python_calls,
     "balance": functions.balance,
     "rust": functions.rust_calls,
