@@ -1,5 +1,6 @@
 """Prints oarsman's figures beside the peers'. Start it through bench/run."""
 
+import compileall
 import os
 import sys
 import tempfile
@@ -36,6 +37,8 @@ def main() -> None:
             PYTHONPATH=str(ROOT / "python"),
             RAY_USAGE_STATS_ENABLED="0",
         )
+        # An installed package has its bytecode too.
+        compileall.compile_dir(ROOT / "python", quiet=1)
         os.chdir(folder)
         print(f"{SLOTS} slots. The ratio is oarsman's figure divided by that of the row.")
         for group in chosen:

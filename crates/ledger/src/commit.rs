@@ -27,6 +27,10 @@ impl Ledger {
                 None => self.store(&run[0], at)?,
             }
         }
+        // Room that a trim frees is soon used again, and is kept.
+        if writes.iter().any(|write| matches!(write, Write::Remove(_) | Write::DiscardProvisional { .. })) {
+            self.scan("PRAGMA incremental_vacuum", [], |_| Ok(true))?;
+        }
         Ok(transaction.commit()?)
     }
 

@@ -24,7 +24,7 @@ impl Ledger {
         let ledger = Self::start_empty(path)?;
         // The tables become durable with the first commit, which is when they begin to matter.
         ledger.connection.execute_batch(&format!(
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA auto_vacuum = FULL;
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL;
              BEGIN; {} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT;",
             include_str!("schema.sql")
         ))?;
@@ -110,6 +110,13 @@ impl Ledger {
             "PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608";
         self.connection.execute_batch(settings)?;
         Ok(self)
+    }
+
+    /// As [`Self::commit`], but a power loss may undo it until the next commit that is synced.
+    pub fn commit_unsynced(&mut self, writes: &[oarsman_model::Write], at: u64) -> Result<()> {
+        self.execute("PRAGMA synchronous = NORMAL", [])?;
+        let outcome = self.commit(writes, at);
+        self.execute("PRAGMA synchronous = FULL", []).and(outcome)
     }
 
     /// Calls `visit` with each row until it returns false.

@@ -192,6 +192,10 @@ impl Dispatcher {
             .lanes
             .saturating_mul(1 + tasks_in_advance(job, seconds))
             .saturating_sub(job.held_by(worker));
+        // Each lease of function tasks carries whole packs, so few large ones are cheaper than many small.
+        if job.spec.function().is_some() && wanted < job.held_by(worker) / 4 {
+            return;
+        }
         while wanted > 0
             && let Some(pick) = self.pick(id, worker, wanted).filter(|pick| !pick.needs_own_lane)
         {

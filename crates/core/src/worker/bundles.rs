@@ -13,12 +13,15 @@ use super::jobs::{Job, LONGEST_WAIT};
 /// Handing a bundle over costs about a hundredth of this. It is also what a runner's death makes run again.
 const BUNDLE_TIME: Duration = Duration::from_millis(4);
 
+/// Sharing out less than this part of a bundle costs more than it gains.
+const SMALLEST_PART: u32 = 16;
+
 impl Job {
     /// Leaves a share of the queue for each idle lane.
     pub fn bundle_size(&self) -> u32 {
         let Some(time) = self.task_time else { return 1 };
         let by_time = (BUNDLE_TIME.as_nanos() / time.as_nanos().max(1)) as u32;
-        by_time.min(self.queued_tasks().div_ceil(self.lanes.max(1))).max(1)
+        by_time.min(self.queued_tasks().div_ceil(self.lanes.max(1)).max(by_time / SMALLEST_PART)).max(1)
     }
 
     /// Returns whether the queue now holds so much work that other workers should get some.

@@ -23,6 +23,11 @@ pub(super) struct Batch {
 pub(crate) trait Gate: Send {
     /// Returns the writes to commit in place of `writes`. An error ends the head.
     fn pass(&mut self, writes: Vec<Write>, committer: &mut Committer) -> io::Result<Vec<Write>>;
+
+    /// Whether these must be on the disk before anything follows from them.
+    fn needs_sync(&self, _writes: &[Write]) -> bool {
+        true
+    }
 }
 
 /// Is given each transaction after it is durable and before anyone is told so.
@@ -49,7 +54,10 @@ pub(super) fn run(
             newest = batch.commit.or(newest);
             waiting.extend(batch.done);
         }
-        if let Err(error) = gate.pass(writes, &mut committer).and_then(|writes| committer.commit(writes)) {
+        if let Err(error) = gate
+            .pass(writes, &mut committer)
+            .and_then(|writes| committer.store_writes(gate.needs_sync(&writes), writes))
+        {
             return head.notify(Notice::Fatal(error));
         }
         newest.into_iter().for_each(|commit| head.event(Event::Committed(commit)));
@@ -67,6 +75,10 @@ impl Committer<'_> {
     }
 
     pub fn commit(&mut self, writes: Vec<Write>) -> io::Result<()> {
+        self.store_writes(true, writes)
+    }
+
+    fn store_writes(&mut self, is_synced: bool, writes: Vec<Write>) -> io::Result<()> {
         if writes.is_empty() {
             return Ok(());
         }
@@ -76,7 +88,7 @@ impl Committer<'_> {
                 return Ok(Err(io::Error::other("another process has taken over the ledger")));
             }
             let mut ledger = store.ledger()?;
-            match ledger.commit(&writes, at) {
+            match if is_synced { ledger.commit(&writes, at) } else { ledger.commit_unsynced(&writes, at) } {
                 Err(damage @ LedgerError::Damaged(_)) => return Ok(Err(io::Error::other(damage))),
                 outcome => outcome?,
             }

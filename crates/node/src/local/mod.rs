@@ -133,7 +133,8 @@ impl LocalRun {
 
     /// For a head inside a user's program, which collects results itself and has children of its own.
     pub fn embed(run: RunLedger, worker: WorkerOptions, notify: Notify) -> Result<Self, NodeError> {
-        Self::launch(run, worker, Box::new(KeepAll), notify, true)
+        let is_pool = matches!(run.job, JobId::Served(_));
+        Self::launch(run, worker, Box::new(KeepAll { is_pool }), notify, true)
     }
 
     fn launch(
@@ -193,10 +194,20 @@ impl LocalRun {
     }
 }
 
-struct KeepAll;
+struct KeepAll {
+    is_pool: bool,
+}
 
 impl Gate for KeepAll {
     fn pass(&mut self, writes: Vec<Write>, _: &mut Committer) -> std::io::Result<Vec<Write>> {
         Ok(writes)
+    }
+
+    /// A pool's program is told only of results, and syncing one syncs its input too.
+    fn needs_sync(&self, writes: &[Write]) -> bool {
+        !self.is_pool
+            || writes.iter().any(|write| {
+                matches!(write, Write::Change { change: oarsman_model::Change::Reported { .. }, .. })
+            })
     }
 }
