@@ -4,7 +4,7 @@
 
 use oarsman_model::worker::ToWorker;
 use oarsman_model::{
-    Blame, Change, Destination, JobId, Outcome, Repeats, TaskIndex, TaskResult, WorkerId, only,
+    Blame, Change, Destination, JobId, Outcome, Repeats, TaskIndex, TaskResult, TaskSet, WorkerId, only,
 };
 
 use super::Dispatcher;
@@ -16,7 +16,18 @@ const LEAST_SECONDS: f64 = 2.0;
 /// How many idle workers are considered for one straggler.
 const CANDIDATES: usize = 16;
 
+/// An attempt that its worker no longer holds, and that takes room there until it is reported.
+pub(super) struct Shadow {
+    pub attempt: u32,
+    is_stopping: bool,
+}
+
 impl Job {
+    /// While it has, the task does not fail, and gets no further attempt.
+    pub fn has_shadow(&self, task: TaskIndex) -> bool {
+        self.shadows.range((task, WorkerId(0))..).next().is_some_and(|(&(first, _), _)| first == task)
+    }
+
     /// Two attempts must not share a file that is written for them.
     fn allows_backups(&self) -> bool {
         let output = &self.spec.output;
@@ -65,6 +76,7 @@ impl Dispatcher {
         let job = &self.jobs[&id];
         if !job.allows_backups()
             || job.backed_up.contains(task)
+            || job.has_shadow(task)
             || !job.progress.unfinished.contains(task)
             || self.members[&slow].shares[&id].extras.contains_key(&task)
         {
@@ -73,6 +85,7 @@ impl Dispatcher {
         let suits = |&worker: &WorkerId| {
             let member = &self.members[&worker];
             worker != slow
+                && member.shadows.is_empty()
                 && self.takes_work(member)
                 && member.spare(&self.jobs).fits(&job.footprint)
                 && self.objection(id, worker).is_none()
@@ -95,7 +108,7 @@ impl Dispatcher {
     fn cast_shadow(&mut self, id: JobId, task: TaskIndex, worker: WorkerId, release: Change) {
         let job = self.job_mut(id);
         let (attempt, footprint) = (job.progress.current_attempt(task), job.footprint.clone());
-        job.shadows.insert((task, worker), attempt);
+        job.shadows.insert((task, worker), Shadow { attempt, is_stopping: false });
         self.member_mut(worker).shadows.insert((id, task), footprint);
         self.change(id, release);
         self.set_lanes(id, worker, |lanes| lanes - 1);
@@ -105,6 +118,8 @@ impl Dispatcher {
         self.jobs.get_mut(&id).and_then(|job| job.shadows.remove(&(task, worker)));
         if self.members.get_mut(&worker).and_then(|member| member.shadows.remove(&(id, task))).is_some() {
             self.stirred.insert(worker);
+            self.touched.insert(id);
+            self.sharing.has_grown = true;
         }
     }
 
@@ -115,20 +130,44 @@ impl Dispatcher {
         shadows.into_iter().for_each(|(id, task)| self.drop_shadow(id, task, worker));
     }
 
+    /// For backups that lost before they had started.
+    pub(super) fn drop_returned_shadows(&mut self, id: JobId, worker: WorkerId, returned: &TaskSet) {
+        let shadows =
+            self.members[&worker].shadows.keys().filter(|(job, task)| *job == id && returned.contains(*task));
+        shadows
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|(id, task)| self.drop_shadow(id, task, worker));
+    }
+
     /// Stops the shadows of tasks that have ended. A job that ends has them all revoked.
     pub(super) fn review_shadows(&mut self, id: JobId) {
-        let Some(job) = self.jobs.get(&id).filter(|job| !job.shadows.is_empty()) else { return };
-        let is_spent = |(task, _): &(TaskIndex, WorkerId)| !job.progress.unfinished.contains(*task);
-        for (task, worker) in job.shadows.keys().copied().filter(is_spent).collect::<Vec<_>>() {
-            self.tell(worker, ToWorker::Cancel { job: id, tasks: only(task) });
-            self.drop_shadow(id, task, worker);
+        let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.shadows.is_empty()) else { return };
+        let has_ended = job.progress.has_ended();
+        let mut spent = Vec::new();
+        for (&(task, worker), shadow) in &mut job.shadows {
+            if has_ended
+                || !(job.progress.unfinished.contains(task)
+                    || std::mem::replace(&mut shadow.is_stopping, true))
+            {
+                spent.push((task, worker));
+            }
+        }
+        for (task, worker) in spent {
+            if has_ended {
+                self.drop_shadow(id, task, worker);
+            } else {
+                self.tell(worker, ToWorker::Cancel { job: id, tasks: only(task) });
+            }
         }
     }
 
     /// Returns whether the result is a shadow's success, which now counts in place of the newer attempt's.
     pub(super) fn lets_shadow_win(&mut self, id: JobId, worker: WorkerId, result: &TaskResult) -> bool {
         let (job, task) = (&self.jobs[&id], result.task);
-        if result.count != 1 || job.shadows.get(&(task, worker)) != Some(&result.attempt) {
+        if result.count != 1 || job.shadows.get(&(task, worker)).is_none_or(|it| it.attempt != result.attempt)
+        {
             return false;
         }
         let holder =

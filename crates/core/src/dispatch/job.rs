@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use oarsman_model::{JobSpec, Moment, PolicyName, Progress, Resources, Span, TaskIndex, TaskSet, WorkerId};
 
+use super::backups::Shadow;
 use super::contention::Reading;
 use super::dependencies::Family;
 use super::estimating::Ratio;
@@ -24,7 +25,7 @@ pub(super) struct Job {
     pub progress: Progress,
     pub blocked: TaskSet,
     pub ready: TaskSet,
-    /// Ready, but not for any worker: they need more memory, another worker, or to be kept apart.
+    /// Ready, but not for any worker: they need more memory, another worker, to be kept apart, or their shadow to end.
     pub picky: TaskSet,
     /// Cancelled if their workers give them back.
     pub unwanted: TaskSet,
@@ -41,8 +42,8 @@ pub(super) struct Job {
     pub is_throttled: bool,
     pub is_favoured: bool,
     pub favoured_at: Moment,
-    /// Attempts that run beside a newer one, each with its number.
-    pub shadows: BTreeMap<(TaskIndex, WorkerId), u32>,
+    /// Attempts that run beside a newer one.
+    pub shadows: BTreeMap<(TaskIndex, WorkerId), Shadow>,
     pub backed_up: TaskSet,
     pub family: Family,
     pub health: Health,
@@ -116,6 +117,8 @@ impl Job {
         let mut picky = self.progress.losses.at_least(LOSSES_OF_A_SUSPECT, tasks.clone());
         picky.insert_all(&self.progress.memory_kills.at_least(1, tasks.clone()));
         self.failed_on.range(tasks.clone()).for_each(|(&task, _)| picky.insert(task..task + 1));
+        let shadowed = self.shadows.keys().filter(|(task, _)| tasks.contains(task));
+        shadowed.for_each(|&(task, _)| picky.insert(task..task + 1));
         self.ready.insert(tasks.clone());
         self.ready.remove_all(&picky);
         self.ranking.iter_mut().for_each(|ranking| ranking.follow(tasks.clone(), &self.ready));
@@ -148,13 +151,17 @@ impl Job {
     }
 
     pub fn is_below_max_running(&self) -> bool {
-        self.spec.max_running.is_none_or(|cap| self.lanes < cap)
+        self.spec.max_running.is_none_or(|cap| self.lanes + (self.shadows.len() as u32) < cap)
     }
 
     /// Whether `--max-workers` leaves a place for this worker. One that only returns results may be past the cap.
     pub fn admits(&self, worker: WorkerId) -> bool {
         let others = self.progress.held.len() - usize::from(self.progress.held.contains_key(&worker));
-        self.spec.max_workers.is_none_or(|most| others < most as usize)
+        let has_only_shadow =
+            |(_, other): &&(_, WorkerId)| *other != worker && !self.progress.held.contains_key(other);
+        self.spec
+            .max_workers
+            .is_none_or(|most| others + self.shadows.keys().filter(has_only_shadow).count() < most as usize)
     }
 
     pub fn held_by(&self, worker: WorkerId) -> u32 {

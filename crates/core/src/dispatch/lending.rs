@@ -175,6 +175,8 @@ impl Dispatcher {
         if (is_outranked && !has_new_lane)
             || share.is_stalled
             || !share.extras.is_empty()
+// Its lanes count its shadows, and would outlast them.
+|| !self.members[&worker].shadows.is_empty()
             || job.spec.repeats == Repeats::AtMostOnce
             || job.cap().is_some_and(|cap| job.lanes > cap)
             || job.spec.scheduling.start_interval.is_some()

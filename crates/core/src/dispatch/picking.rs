@@ -113,6 +113,7 @@ impl Dispatcher {
         let request = Resources { cpus, memory: self.memory_for(job, task), ..job.footprint.clone() };
         let is_suspect = job.progress.losses.get(task) >= LOSSES_OF_A_SUSPECT;
         let suits = capacity.fits(&request)
+            && !job.has_shadow(task)
             && !(job.failed_on.get(&task) == Some(&worker)
                 && self.has_better_place_for_retry(id, worker, &request))
             && (!is_suspect || self.has_room_for_suspect(job, worker, task));

@@ -31,7 +31,7 @@ impl Dispatcher {
         let is_current = |tasks, attempt| progress.holds_attempt(worker, tasks, attempt);
         let may_count = |place: OutputPlace| {
             is_current(only(place.task), place.attempt)
-                || shadows.get(&(place.task, worker)) == Some(&place.attempt)
+                || shadows.get(&(place.task, worker)).is_some_and(|it| it.attempt == place.attempt)
         };
         for chunk in chunks.into_iter().filter(|chunk| may_count(chunk.place)) {
             self.outbox.write(Write::Chunk { job: id, chunk, provisional: false });
@@ -56,7 +56,9 @@ impl Dispatcher {
         share.running = running.into_iter().map(|(task, age)| (task, since(age))).collect();
 
         self.record_results(id, worker, results);
-        self.take_back(id, worker, &returned.into_iter().collect());
+        let returned = returned.into_iter().collect();
+        self.drop_returned_shadows(id, worker, &returned);
+        self.take_back(id, worker, &returned);
         self.set_lanes(id, worker, |lanes| lanes);
     }
 
@@ -157,13 +159,7 @@ fn judge(job: &Job, result: &TaskResult) -> Verdict {
     let may_repeat = match result.outcome {
         Outcome::Interrupted => job.spec.repeats != Repeats::AtMostOnce,
         // A backup that fails says nothing about the attempt beside it.
-        _ if job
-            .shadows
-            .iter()
-            .any(|(&(task, _), &attempt)| (task, attempt + 1) == (result.task, result.attempt)) =>
-        {
-            true
-        }
+        _ if job.has_shadow(result.task) => true,
         _ => job.progress.failures.get(result.task) < job.spec.retries && job.progress.halt.is_none(),
     };
     if !job.progress.unfinished.contains_any(result.tasks()) {

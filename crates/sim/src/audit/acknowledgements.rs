@@ -13,7 +13,10 @@ impl Cluster {
             return;
         }
         match effect {
-            Effect::Commit(_, writes) => writes.iter().for_each(|write| self.check_freshness(write)),
+            Effect::Commit(_, writes) => {
+                self.note_backups(writes);
+                writes.iter().for_each(|write| self.check_freshness(write));
+            }
             Effect::Reply(link, Ok(_)) => {
                 if let Some(command) = self.clients.command_on(*link) {
                     assert!(self.is_durable(command), "durable: {command:?} was acknowledged too soon");
@@ -62,7 +65,8 @@ impl Cluster {
         };
         let later = reports.split_off(&(serial + 1));
         for run in std::mem::replace(reports, later).into_values().flatten() {
-            let is_safe = self.audit.recorded.contains(&run) || self.may_be_lost(run);
+            let is_safe =
+                self.audit.recorded.contains(&run) || self.may_be_lost(run) || self.may_lose_race(run);
             assert!(is_safe, "durable: the result of {:?} was acknowledged and not stored", self.runs[run]);
         }
     }

@@ -3,6 +3,7 @@
 //! Each check runs in the step that could break it. Those about time passing run twice a second.
 
 mod acknowledgements;
+mod backups;
 mod processes;
 mod results;
 mod troubles;
@@ -40,10 +41,12 @@ pub(crate) struct Audit {
 #[derive(Default)]
 struct Story {
     last_run: Option<RunId>,
+    /// Runs that were given a backup.
+    shadows: Vec<RunId>,
     /// It has started, and neither a failure nor a user has called for another attempt.
     has_used_its_start: bool,
     failures: u32,
-    has_succeeded: bool,
+    succeeded_at: Option<Duration>,
     has_failed: bool,
     cancelled_at: Option<Duration>,
 }
@@ -73,7 +76,7 @@ impl Audit {
     }
 
     fn has_succeeded(&self, job: JobId, task: TaskIndex) -> bool {
-        self.tasks.get(&(job, task)).is_some_and(|story| story.has_succeeded)
+        self.tasks.get(&(job, task)).is_some_and(|story| story.succeeded_at.is_some())
     }
 
     fn was_cancelled(&self, AttemptId { job, task, .. }: AttemptId) -> bool {

@@ -66,7 +66,11 @@ impl Cluster {
             "set-up: none before {attempt:?}"
         );
         let story = self.audit.story(attempt.job, attempt.task);
-        assert!(!story.has_succeeded, "one result: {attempt:?} started after its task had succeeded");
+        // A backup may be on its way when the first attempt succeeds.
+        assert!(
+            story.succeeded_at.is_none() || story.last_run.is_some_and(|run| story.shadows.contains(&run)),
+            "one result: {attempt:?} started after its task had succeeded"
+        );
         let has_started = std::mem::replace(&mut story.has_used_its_start, true);
         assert!(
             !(has_started && spec.repeats == Repeats::AtMostOnce),
@@ -94,7 +98,10 @@ impl Cluster {
             Some(_) => true,
         };
         assert!(
-            has_cause || self.may_be_lost(earlier) || self.audit.was_cancelled(attempt),
+            has_cause
+                || self.may_be_lost(earlier)
+                || self.is_shadow(earlier)
+                || self.audit.was_cancelled(attempt),
             "faults cost little: {attempt:?} needlessly repeats {run:?}"
         );
     }
@@ -142,12 +149,14 @@ impl Cluster {
             return;
         }
         let working = self.trees.iter().filter(|(_, tree)| tree.working_since.is_some()).map(|(&run, _)| run);
-        let counted = working.filter(|&run| !(spec.repeats == Repeats::Idempotent && self.may_be_lost(run)));
-        let siblings: Vec<&Run> = counted
-            .map(|run| &self.runs[run])
-            .filter(|run| run.attempt.job == attempt.job && run.attempt.task != SETUP)
+        let is_given_up = |run| self.may_be_lost(run) || (self.may_lose_race(run) && !self.was_in_touch(run));
+        let counted: Vec<RunId> = working
+            .filter(|&run| self.runs[run].attempt.job == attempt.job && self.runs[run].attempt.task != SETUP)
+            .filter(|&run| !(spec.repeats == Repeats::Idempotent && is_given_up(run)))
             .collect();
-        let twins: Vec<_> = siblings.iter().filter(|run| run.attempt.task == attempt.task).collect();
+        let siblings: Vec<&Run> = counted.iter().map(|&run| &self.runs[run]).collect();
+        let twins = counted.iter().filter(|&&run| !self.is_shadow(run)).map(|&run| &self.runs[run]);
+        let twins: Vec<_> = twins.filter(|run| run.attempt.task == attempt.task).collect();
         assert!(twins.len() <= 1, "twins: {twins:?}");
         let workers: BTreeSet<_> = siblings.iter().map(|run| run.worker).collect();
         for (count, cap) in [(siblings.len(), spec.max_running), (workers.len(), spec.max_workers)] {
@@ -165,7 +174,8 @@ impl Cluster {
             if run.ended.is_some() || run.attempt.task == SETUP {
                 continue;
             }
-            if let Some(cancelled) = self.audit.tasks[&(run.attempt.job, run.attempt.task)].cancelled_at {
+            let story = &self.audit.tasks[&(run.attempt.job, run.attempt.task)];
+            if let Some(cancelled) = story.cancelled_at.or(story.succeeded_at) {
                 let due = cancelled.max(self.in_touch_since(run.host)) + TIME_TO_END;
                 assert!(self.now <= due, "orphans: {run:?} outlives its cancellation");
             }

@@ -19,7 +19,9 @@ impl Cluster {
         for Judged { result, .. } in results {
             let latest = self.audit.story(*job, result.task).last_run;
             assert!(
-                run_of(result).is_none_or(|run| Some(run) == latest),
+                run_of(result)
+                    .is_none_or(|run| Some(run) == latest
+                        || (self.is_shadow(run) && result.outcome == Outcome::SUCCESS)),
                 "one result: job {job} took a stale {result:?}"
             );
         }
@@ -114,9 +116,13 @@ impl Cluster {
 
     fn check_verdict(&mut self, job: JobId, Judged { result, verdict }: &Judged) {
         let stored = &self.ledger.jobs[&job];
+        // The failure of a backup must not end a task whose first attempt goes on, and need not if that may still count.
+        let is_beside_shadow = self.audit.story(job, result.task).shadows.clone().into_iter().any(|run| {
+            *verdict == Verdict::Again || (self.runs[run].ended.is_none() && self.was_in_touch(run))
+        });
         let story = self.audit.story(job, result.task);
         assert!(
-            !story.has_succeeded && !story.has_failed,
+            story.succeeded_at.is_none() && !story.has_failed,
             "one result: job {job} has another before {result:?}"
         );
         let deserved = match &result.outcome {
@@ -125,14 +131,16 @@ impl Cluster {
             Outcome::FateUnknown | Outcome::KillsWorkers => Verdict::Failed,
             Outcome::Interrupted if stored.spec.repeats == Repeats::AtMostOnce => Verdict::Failed,
             Outcome::Interrupted => Verdict::Again,
-            _ if story.failures < stored.spec.retries && stored.progress.halt.is_none() => {
+            _ if is_beside_shadow
+                || (story.failures < stored.spec.retries && stored.progress.halt.is_none()) =>
+            {
                 (story.failures, story.has_used_its_start) = (story.failures + 1, false);
                 Verdict::Again
             }
             _ => Verdict::Failed,
         };
         assert_eq!(*verdict, deserved, "retries: job {job} misjudged {result:?}");
-        (story.has_succeeded, story.has_failed) =
-            (deserved == Verdict::Succeeded, deserved == Verdict::Failed);
+        (story.succeeded_at, story.has_failed) =
+            ((deserved == Verdict::Succeeded).then_some(self.now), deserved == Verdict::Failed);
     }
 }
