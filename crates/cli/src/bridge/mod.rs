@@ -5,6 +5,7 @@
 
 mod events;
 mod settings;
+mod watchdog;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -23,7 +24,7 @@ use crate::values;
 use events::Events;
 use settings::Settings;
 
-/// JSON of `count` bytes and then the data that it is about. It gets a reply.
+/// JSON of `count` bytes and then the data that it is about. It gets a reply with the same `first`.
 const REQUEST: u32 = 1;
 const PACK: u32 = 2;
 const REPLY: u32 = 20;
@@ -97,8 +98,10 @@ impl Bridge {
             .map(|pool| self.offer.iter().fold(pool, |pool, (name, amount)| pool.offering(name, *amount)));
         let events = Events::to(File::from(io::stdout().as_fd().try_clone_to_owned()?));
         let mut session = Session { pool, jobs: HashMap::new(), failures: HashMap::new(), events };
+        let watchdog = self.served.then(watchdog::start);
         // Python has gone when reading or replying fails, whether or not it meant to.
         drop(session.serve(io::stdin().as_fd().try_clone_to_owned()?.into()));
+        drop(watchdog);
         session.events.mute();
         session.pool.iter().for_each(Pool::close);
         session.jobs.values_mut().for_each(FunctionJob::close);
@@ -126,7 +129,8 @@ impl Session {
                     Ok(value) => json!({ "value": value }),
                     Err(error) => json!({ "error": events::describe(&error) }),
                 };
-                Frame::new(REPLY).write(inbox.get_mut(), &[reply.to_string().as_bytes()])?;
+                Frame { first: frame.first, ..Frame::new(REPLY) }
+                    .write(inbox.get_mut(), &[reply.to_string().as_bytes()])?;
                 continue;
             }
             (packs_of, weight) = (frame.extra, if packs.is_empty() { 0 } else { weight } + payload.len());

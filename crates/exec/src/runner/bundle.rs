@@ -295,7 +295,9 @@ impl Exchange<'_> {
     /// The task on the board fails. Those before it lost their values, and run again.
     fn charge_death(&mut self, runner: Runner, error: &io::Error) -> TaskResult {
         runner.board.stop_at(0);
-        let finished = self.current_task(&runner) - self.rest.start;
+        // A runner goes on after a bad frame, which stood where the next result was due.
+        let is_violation = error.kind() == io::ErrorKind::InvalidData;
+        let finished = if is_violation { 0 } else { self.current_task(&runner) - self.rest.start };
         let outcome = self.bury(runner, error);
         if finished == 0 {
             return self.result(1, outcome);
@@ -346,7 +348,7 @@ fn read_text(runner: &mut Runner, frame: Frame, len: u64) -> io::Result<String> 
 }
 
 fn violation(frame: Frame) -> io::Error {
-    io::Error::other(format!("its runner broke the protocol with {frame:?}"))
+    io::Error::new(io::ErrorKind::InvalidData, format!("its runner broke the protocol with {frame:?}"))
 }
 
 /// A runner that stops short of its bundle says so. All tasks have their results, so one that does not is just ended.

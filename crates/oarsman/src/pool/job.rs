@@ -17,6 +17,8 @@ const LONGEST_ENDING: Duration = Duration::from_secs(15);
 pub struct FunctionJob {
     pub id: JobId,
     pub client: Client,
+    /// For inputs, which wait for a served head however long it is away, as results do.
+    intake: Client,
     pub(super) head: Option<Arc<EmbeddedHead>>,
     pub(super) is_transient: bool,
 }
@@ -28,7 +30,9 @@ impl FunctionJob {
         head: Option<Arc<EmbeddedHead>>,
         is_transient: bool,
     ) -> Self {
-        Self { id, client, head, is_transient }
+        let intake =
+            if head.is_some() { client.clone() } else { client.clone().with_patience(Duration::MAX) };
+        Self { id, client, intake, head, is_transient }
     }
 
     /// Adds a task for each input in each [`Rows::pack`]. They are durable on return.
@@ -42,7 +46,7 @@ impl FunctionJob {
     }
 
     fn add_pages(&mut self, packs: Vec<Rows>, intake: Intake) -> Result<()> {
-        let added = self.client.add(
+        let added = self.intake.add(
             self.id,
             packs.into_iter().map(|rows| Page { source: 0, rows }).collect(),
             intake,
@@ -52,7 +56,7 @@ impl FunctionJob {
 
     /// Do it before the tasks that need the blob are added.
     pub fn send_blob(&mut self, name: &[u8], bytes: &[u8]) -> Result<()> {
-        self.client.upload_blob(self.id, name, bytes)
+        self.intake.upload_blob(self.id, name, bytes)
     }
 
     /// Reads the job's results from the first on.
@@ -64,6 +68,10 @@ impl FunctionJob {
     pub fn has_ended_soon(&mut self) -> Result<bool> {
         self.check()?;
         self.client.has_ended_soon(self.id)
+    }
+
+    pub(crate) fn is_embedded(&self) -> bool {
+        self.head.is_some()
     }
 
     pub(super) fn check(&self) -> Result<()> {

@@ -147,7 +147,7 @@ impl Pool {
         head.as_ref().map_or_else(|| self.directory.served(), |head| head.client())
     }
 
-    fn find(&self, name: &str) -> Result<JobRecord> {
+    pub(crate) fn find(&self, name: &str) -> Result<JobRecord> {
         let found = self.directory.named(name, self.worker.is_none())?;
         found.ok_or_else(|| {
             Error::new(ErrorKind::NoSuchJob, format!("there is no job named `{name}`"))

@@ -40,7 +40,8 @@ struct State {
     is_read: bool,
     is_stored: bool,
     is_stopped: bool,
-    failure: Option<Error>,
+    input_failure: Option<Error>,
+    send_failure: Option<Error>,
 }
 
 impl Feed {
@@ -55,17 +56,15 @@ impl Feed {
         std::thread::spawn(move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| packer.pack(inputs, is_lazy)));
             let mut state = packer.state.lock();
-            state.failure = state
-                .failure
-                .take()
-                .or(outcome.unwrap_or_else(|_| Err(Error::invalid("the iterator of inputs panicked"))).err());
+            state.input_failure =
+                outcome.unwrap_or_else(|_| Err(Error::invalid("the iterator of inputs panicked"))).err();
             state.is_read = true;
             packer.has_inputs.notify_one();
         });
         std::thread::spawn(move || {
             let outcome = sender.send(job, is_lazy);
             let mut state = sender.state.lock();
-            state.failure = state.failure.take().or(outcome.err());
+            state.send_failure = outcome.err();
             (state.is_stored, state.is_stopped) = (true, true);
             sender.has_room.notify_all();
         });
@@ -80,13 +79,12 @@ impl Feed {
     pub fn wait_until_stored(&self) -> Result<()> {
         let mut state = self.0.state.lock();
         self.0.has_room.wait_while(&mut state, |state| !state.is_stored);
-        state.failure.clone().map_or(Ok(()), Err)
+        state.input_failure.clone().or(state.send_failure.clone()).map_or(Ok(()), Err)
     }
 
-    /// Why the inputs ended early, once nothing more will be sent.
-    pub fn failure(&self) -> Option<Error> {
-        let state = self.0.state.lock();
-        state.failure.clone().filter(|_| state.is_stored)
+    /// After this failure the job is never sealed, so its results would never end.
+    pub fn send_failure(&self) -> Option<Error> {
+        self.0.state.lock().send_failure.clone()
     }
 
     pub fn stop(&self) {
@@ -141,7 +139,7 @@ impl Shared {
                 state.packs.is_empty() && state.count == 0 && !state.is_read && !state.is_stopped
             });
             // A named job with only some of its inputs must never look complete.
-            if state.is_stopped || (!is_lazy && state.failure.is_some()) {
+            if state.is_stopped || (!is_lazy && state.input_failure.is_some()) {
                 return Ok(());
             }
             state.close_pack();

@@ -126,9 +126,8 @@ impl Pool {
     /// All results of a named job: those that are recorded, and the rest as they come. Its tasks run in the copy of
     /// the program that was stored with it. With `failed`, its failures run again.
     pub fn resume<T: Task>(&self, name: &str, failed: bool) -> Result<Results<T>> {
-        let mut job = self.attach(name, failed)?;
-        match job.client.job(job.id)?.spec.label() {
-            label if label == T::NAME => Ok(Results::new(job, None)),
+        match self.find(name)?.spec.label() {
+            label if label == T::NAME => Ok(Results::new(self.attach(name, failed)?, None)),
             label => Err(Error::invalid(format!("job `{name}` runs {label}, not {}", T::NAME))),
         }
     }

@@ -102,8 +102,7 @@ impl<T: Task> Results<T> {
                 return self.feed.as_ref().map_or(Ok(()), Feed::wait_until_stored);
             };
             if deliveries.is_empty()
-                && let Some(failure) =
-                    self.feed.as_ref().and_then(Feed::failure).filter(|it| it.kind != ErrorKind::Invalid)
+                && let Some(failure) = self.feed.as_ref().and_then(Feed::send_failure)
             {
                 return Err(failure);
             }
@@ -163,5 +162,7 @@ impl<T> Drop for Results<T> {
     fn drop(&mut self) {
         self.feed.iter().for_each(Feed::stop);
         self.job.close();
+        // The sender shares the head, which cleans up only when the last lets go of it.
+        self.feed.iter().filter(|_| self.job.is_embedded()).for_each(|feed| drop(feed.wait_until_stored()));
     }
 }
