@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import json
 import os
@@ -57,13 +58,15 @@ class Bridge:
             )
         self._replies = self._socket.makefile("rb")
         self._events: Any = self._process.stdout
-        self._lock = threading.RLock()
-        self._owed_replies = 0
+        self.lock = threading.RLock()
+        self._requests = 0
+        # A character may be split between two events.
+        self._decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in range(2)]
         _open_bridges.add(self)
 
     def _write(self, kind: int, job: int, count: int, head: bytes, body: bytes | memoryview) -> None:
         try:
-            write_frame(self._socket.fileno(), kind, 0, count, job, head, body)
+            write_frame(self._socket.fileno(), kind, self._requests, count, job, head, body)
         except BaseException as error:
             # Part of a frame may have gone out.
             self.hang_up()
@@ -72,24 +75,23 @@ class Bridge:
             raise
 
     def send_pack(self, job: int, count: int, pack: bytes) -> None:
-        with self._lock:
+        with self.lock:
             self._write(_PACK, job, count, b"", pack)
 
     def ask(self, job: int, do: str, data: bytes | memoryview = b"", /, **details: object) -> Any:
         request = json.dumps({"do": do, **details}).encode()
-        with self._lock:
+        with self.lock:
+            self._requests = (self._requests + 1) % (1 << 32)
             self._write(_REQUEST, job, len(request), request, data)
-            # An earlier caller may have been interrupted while it waited.
-            self._owed_replies += 1
-            while self._owed_replies:
+            frame = None
+            # An earlier caller may have been interrupted before it read its reply.
+            while frame is None or frame[1] != self._requests:
                 try:
                     frame = read_frame(self._replies)
                 except ConnectionError:
                     frame = None
                 if frame is None:
                     raise BrokenPool(STOPPED)
-                self._owed_replies -= 1
-        assert frame is not None
         reply = json.loads(frame[4])
         if "error" in reply:
             raise engine_error(reply["error"])
@@ -100,7 +102,7 @@ class Bridge:
         while (event := read_frame(self._events)) and event[0] == PRINTED:
             with contextlib.suppress(Exception):
                 stream = sys.stderr if event[1] else sys.stdout
-                stream.write(event[4].decode(errors="replace"))
+                stream.write(self._decoders[event[1]].decode(event[4]))
                 stream.flush()
         return event
 
@@ -113,13 +115,13 @@ class Bridge:
         self.hang_up()
         self._events.close()
         self._process.wait()
-        with self._lock:
+        with self.lock:
             self._replies.close()
             self._socket.close()
 
     def disown(self) -> None:
         """In a forked child, whose copy of the socket would hide the parent's death from the engine."""
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         if self._socket.fileno() >= 0:
             os.close(self._socket.detach())
 

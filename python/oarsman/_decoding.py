@@ -18,6 +18,8 @@ Payload = bytes | tuple[bytes | str, list[str]]
 
 _REMEMBERED_BLOBS = 64
 _REMEMBERED_SHARED = 16
+# Each mapping holds a file open, so a value's further buffers are copied.
+_MOST_MAPPED = 64
 
 # Asks the worker where a blob lies. The runner sets it.
 find_blob: Callable[[str], bytes] = str.encode
@@ -61,11 +63,14 @@ class _ScopeFinder(pickle.Unpickler):
         return make_function
 
 
-def _parts(payload: Payload) -> tuple[bytes | mmap.mmap, list[mmap.mmap]]:
+def _parts(payload: Payload) -> tuple[bytes | mmap.mmap, list[mmap.mmap | bytearray]]:
     if isinstance(payload, bytes):
         return payload, []
     data, buffers = payload
-    return (data if isinstance(data, bytes) else _map_blob(data)), [_map_blob(name) for name in buffers]
+    return (data if isinstance(data, bytes) else _map_blob(data)), [
+        _map_blob(name) if place < _MOST_MAPPED else bytearray(_map_blob(name))
+        for place, name in enumerate(buffers)
+    ]
 
 
 def _decode_with_scopes(payload: Payload) -> tuple[Any, list[dict[str, Any]]]:

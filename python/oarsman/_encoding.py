@@ -7,6 +7,7 @@ stand for the pickle. `_decoding` reads them.
 from __future__ import annotations
 
 import io
+import opcode
 import os
 import pickle
 import sys
@@ -16,7 +17,7 @@ from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
-from . import _decoding
+from . import _classes, _decoding
 from ._decoding import Payload
 from ._frames import ATOMS, PROTOCOL
 
@@ -25,7 +26,11 @@ Blobs = dict[str, memoryview]
 
 LARGE = 64 * 1024
 _REMEMBERED_FUNCTIONS = 256
+_REMEMBERED_BYTES = 64 << 20
 _ABSENT = object()
+_NO_FILE = "<dynamic-code>"
+_SETS_GLOBAL = frozenset(opcode.opmap[it] for it in ("STORE_GLOBAL", "DELETE_GLOBAL"))
+_SETS_CELL = frozenset(opcode.opmap[it] for it in ("STORE_DEREF", "DELETE_DEREF"))
 
 
 class Shared(Generic[T]):
@@ -60,7 +65,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) is Shared:
             self.blobs.update(value.blobs)
             return _decoding.decode_shared, (value.token, value.payload)
-        return super().reducer_override(value)
+        if type(value) is types.CodeType:
+            # Some versions of cloudpickle drop the name of the file, which tracebacks need.
+            make, parts = self.dispatch_table[types.CodeType](value)
+            return make, tuple(
+                value.co_filename if type(it) is str and it == _NO_FILE else it for it in parts
+            )
+        reduced = super().reducer_override(value)
+        if reduced is not NotImplemented and isinstance(value, type):
+            _classes.sent.add(value)
+        return reduced
 
 
 class Encoder:
@@ -71,6 +85,7 @@ class Encoder:
     def __init__(self) -> None:
         self._buffers: list[memoryview] = []
         self._functions: dict[int, tuple[object, Callable[[], bool], Payload, Blobs]] = {}
+        self._blob_bytes = 0
         self._renew()
 
     def _renew(self) -> None:
@@ -128,10 +143,13 @@ class Encoder:
             is_unchanged = _watch(function)
             if is_unchanged is None:
                 return self.encode(function, blobs), False
-            if len(self._functions) >= _REMEMBERED_FUNCTIONS:
-                self._functions.clear()
             own: Blobs = {}
-            known = self._functions[id(function)] = (function, is_unchanged, self.encode(function, own), own)
+            known = (function, is_unchanged, self.encode(function, own), own)
+            self._blob_bytes += sum(map(len, own.values()))
+            if len(self._functions) >= _REMEMBERED_FUNCTIONS or self._blob_bytes > _REMEMBERED_BYTES:
+                self._functions.clear()
+                self._blob_bytes = 0
+            self._functions[id(function)] = known
         if known[3]:
             blobs.update(known[3])
         return known[2], True
@@ -160,6 +178,8 @@ def _watch(function: object) -> Callable[[], bool] | None:
         if type(value) is tuple:
             return all(map(is_constant, value))
         if type(value) is not types.FunctionType or value.__dict__ or value.__kwdefaults__:
+            return False
+        if _uses(value.__code__, _SETS_GLOBAL | _SETS_CELL if value.__closure__ else _SETS_GLOBAL):
             return False
         seen.add(id(value))
         used = [
@@ -194,6 +214,12 @@ def _watch(function: object) -> Callable[[], bool] | None:
     except ValueError:
         # A cell of its closure is empty.
         return None
+
+
+def _uses(code: types.CodeType, operations: frozenset[int]) -> bool:
+    return not operations.isdisjoint(code.co_code[::2]) or any(
+        _uses(it, operations) for it in code.co_consts if isinstance(it, types.CodeType)
+    )
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:

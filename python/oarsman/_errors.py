@@ -46,7 +46,7 @@ def call_error(cause_length: int, payload: bytes) -> BaseException:
     error: BaseException
     try:
         error = pickle.loads(pickled)
-    except Exception:
+    except (Exception, SystemExit):
         error = RemoteError(cause["message"])
     # A frozen dataclass refuses plain assignment.
     BaseException.__setattr__(error, "__cause__", RemoteTraceback(f'\n"""\n{trace}"""'))

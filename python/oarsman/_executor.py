@@ -35,7 +35,7 @@ class _Lease:
     """Shared by executors that differ only in their options. With the last, the session shuts down."""
 
     def __init__(self, session: Session) -> None:
-        weakref.finalize(self, session.shut_down, wait=False).atexit = False
+        weakref.finalize(self, session.clean_up, lambda: session.shut_down(wait=False)).atexit = False
         self.jobs: list[Job[Any]] = []
 
 
@@ -216,9 +216,10 @@ class Executor(futures.Executor):
     ) -> Iterator[T]:
         self._session.check_open()
         channel = self._session.channel(self._options)
-        total = min(map(operator.length_hint, iterables), default=0) or None
         mapping = Mapping(
-            channel, Packer(fn, iterables, channel.send_blobs), ProgressBar(total) if progress else None
+            channel,
+            Packer(fn, iterables, channel.send_blobs),
+            ProgressBar(_total(iterables)) if progress else None,
         )
         try:
             mapping.send(ahead) if ahead == math.inf else mapping.send_lazily(int(ahead))
@@ -262,9 +263,13 @@ class Executor(futures.Executor):
         """
         with self._session.sending:
             self._session.is_shut_down = True
-        if cancel_futures:
-            self._session.cancel_all(recall=True)
-        self._session.shut_down(wait)
+        try:
+            if cancel_futures:
+                self._session.cancel_all(recall=True)
+            self._session.shut_down(wait)
+        except KeyboardInterrupt:
+            self._close_jobs(finish=False)
+            raise
         self._close_jobs(finish=wait and not cancel_futures)
 
     def terminate(self) -> None:
@@ -289,6 +294,13 @@ class Executor(futures.Executor):
             self.terminate()
         else:
             self.shutdown()
+
+
+def _total(iterables: tuple[Iterable[Any], ...]) -> int | None:
+    try:
+        return min(filter(None, map(operator.length_hint, iterables)), default=None)
+    except OverflowError:
+        return None
 
 
 def _positive(number: int, name: str = "max_workers") -> int:

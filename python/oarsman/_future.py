@@ -73,6 +73,7 @@ class Future(futures.Future[T]):
             session.deferred.discard(self)
             session.close_if_done()
 
+        self._channel.check()
         session.deferred.add(self)
         for future in needed:
             future.add_done_callback(lambda done: _in_turn(lambda: start_if_ready(done)))
@@ -86,18 +87,23 @@ class Future(futures.Future[T]):
         else:
             self.set_exception(value.error)
 
-    def cancel(self) -> bool:
-        """True only if the call has not run and never will."""
+    def give_up(self, error: BaseException) -> bool:
+        """Ends the call if it still waits for its arguments, and returns whether it did."""
         session = self._channel.session
         with session.books:
             was_waiting = self.task == -1 and self in session.deferred
             if was_waiting:
                 session.deferred.discard(self)
         if was_waiting:
-            self.settle(Failed(futures.CancelledError()))
+            self.settle(Failed(error))
             session.close_if_done()
-        elif (
-            self.task >= 0
+        return was_waiting
+
+    def cancel(self) -> bool:
+        """True only if the call has not run and never will."""
+        if (
+            not self.give_up(futures.CancelledError())
+            and self.task >= 0
             and not self.done()
             and self._channel.withdraw([(self.task, self.task + 1)], recall=False)
         ):

@@ -74,7 +74,7 @@ class Mapping:
 
     def cancel(self) -> None:
         if self._taken < self._sent:
-            self._channel.withdraw(self._tasks, recall=True)
+            self._channel.session.clean_up(lambda: self._channel.withdraw(self._tasks, recall=True))
         if self._bar:
             self._bar.finish()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -37,7 +38,7 @@ def unpack_values(payload: bytes) -> tuple[list[Any], bool]:
         if type(value) is tuple:
             try:
                 values[place] = pickle.loads(value[0])
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 values[place] = Failed(error)
     return values, False
 
@@ -51,7 +52,8 @@ class Packer:
         self._encoder = Encoder()
         self._send_blobs = send_blobs
         self._blobs: Blobs = {}
-        self._function = self._encoder.encode(function, self._blobs)
+        # The token keeps what one map's calls do to their function from another map of it.
+        self._function = os.urandom(16), self._encoder.encode(function, self._blobs)
         self._batch_size = 1
         self.count = 0
         self.is_done = False

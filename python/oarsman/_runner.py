@@ -1,9 +1,9 @@
 """The process that makes the calls: the runner's side of the runner protocol.
 
 A pack is a pickled triple. For `submit` it is (None, None, calls), and a call is (function, whether the
-function may be kept, arguments). For `map` it is (function, width, items). With a width of 1 an item is the
-argument, with more a tuple of them, and with 0 the payload of the arguments. Values go back as a pickled
-list, in which all but atoms are boxed: pickled apart, and put in a tuple.
+function may be kept, arguments). For `map` it is ((the map's token, function), width, items). With a width of
+1 an item is the argument, with more a tuple of them, and with 0 the payload of the arguments. Values go back
+as a pickled list, in which all but atoms are boxed: pickled apart, and put in a tuple.
 """
 
 from __future__ import annotations
@@ -32,6 +32,17 @@ _LONGEST_TEXT = 2000
 # Finished values wait no longer than this for a slow call in their bundle.
 _LONGEST_WAIT = 0.02
 _REMEMBERED_FUNCTIONS = 32
+_REMEMBERED_MAPS = 8
+
+
+class _ByValue:
+    def __init__(self, pickled: bytes) -> None:
+        self.pickled = pickled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._classes import load
+
+        return load, (self.pickled,)
 
 
 def _dump(value: object) -> bytes:
@@ -40,8 +51,7 @@ def _dump(value: object) -> bytes:
     except Exception:
         import cloudpickle
 
-        pickled: bytes = cloudpickle.dumps(value, PROTOCOL)
-        return pickled
+        return pickle.dumps(_ByValue(cloudpickle.dumps(value, PROTOCOL)), PROTOCOL)
 
 
 def rebuild_error(
@@ -85,6 +95,7 @@ class _Runner:
         self.sending = threading.RLock()
         self.in_bundle = threading.Event()
         self.functions: dict[object, Callable[..., object]] = {}
+        self.maps: dict[bytes, Callable[[Any], object]] = {}
         self.pid = os.getpid()
 
     def send(self, kind: int, count: int = 0, text: bytes = b"", body: bytes = b"") -> None:
@@ -157,10 +168,16 @@ class _Runner:
         if width is None:
             return call
         try:
-            function = self.function(payload)
-        except Exception:
-            # Each call fails by itself.
-            return lambda _: decode(payload)
+            return self.map_caller(payload, width)
+        except BaseException:
+            # Each call tries again, and fails by itself.
+            return lambda item: self.map_caller(payload, width)(item)
+
+    def map_caller(self, mapped: tuple[bytes, _decoding.Payload], width: int) -> Callable[[Any], object]:
+        token, payload = mapped
+        function: Callable[..., object] = remember(
+            self.maps, _REMEMBERED_MAPS, token, lambda: decode(payload)
+        )
         if width == 1:
             return function
         return (lambda args: function(*args)) if width else (lambda item: function(*decode(item)[0]))

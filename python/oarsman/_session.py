@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import bisect
 import contextlib
@@ -10,7 +11,7 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from typing import Any, Protocol
 
@@ -41,7 +42,13 @@ class _Calls:
         calls = self._calls[place : place + len(values)]
         self._calls[place : place + len(values)] = [None] * len(values)
         for call, value in zip(calls, values, strict=True):
-            call.settle(value)
+            try:
+                call.settle(value)
+            except BaseException as error:
+                # Futures catch only a callback's `Exception`, and other calls still need this thread.
+                if threading.current_thread() is threading.main_thread():
+                    raise
+                sys.excepthook(type(error), error, error.__traceback__)
 
 
 class _Pending:
@@ -101,13 +108,19 @@ class Channel(RemoteJob):
 
     def _send(self, size: int, pack: bytes, sink: Sink) -> int:
         first = self.next_task
-        with self.session.books:
-            self.next_task += size
-            self._starts.append(first)
-            self._pending[first] = _Pending(size, sink)
-        # If the engine has gone, the thread that receives fails whatever is pending.
-        with contextlib.suppress(BrokenPool):
+        try:
+            with self.session.books:
+                self._pending[first] = _Pending(size, sink)
+                self.next_task += size
+                self._starts.append(first)
             self.bridge.send_pack(self.number, size, pack)
+        except BrokenPool:
+            # The thread that receives fails whatever is pending.
+            pass
+        except BaseException:
+            # After Ctrl-C here the two sides might number tasks differently, and mix up their values.
+            self.bridge.hang_up()
+            raise
         return first
 
     def is_idle(self) -> bool:
@@ -192,7 +205,17 @@ class Session:
 
     def check_open(self) -> None:
         if self.is_shut_down:
+            if os.getpid() != self._pid:
+                raise RuntimeError("a pool works only in the process that made it")
             raise RuntimeError("cannot schedule new futures after shutdown")
+
+    def clean_up(self, step: Callable[[], object]) -> None:
+        """For finalizers, which the garbage collector may run in the middle of this session's own work."""
+        locks: tuple[Any, ...] = (self.sending, self.books, self.bridge.lock)
+        if any(lock._is_owned() for lock in locks):
+            _thread.start_new_thread(step, ())
+        else:
+            step()
 
     def channel(self, options: CallOptions) -> Channel:
         if channel := self._channels.get(options):
@@ -225,6 +248,8 @@ class Session:
             self.bridge.close()
             for channel in list(self._by_number):
                 channel.end(BrokenPool(STOPPED))
+            for call in list(self.deferred):
+                call.give_up(BrokenPool(STOPPED))
             _sessions.discard(self)
 
     def _handle(self, event: Event) -> None:
@@ -274,7 +299,15 @@ class Session:
         self.shut_down(wait=True)
 
 
+def _disown_sessions() -> None:
+    """A forked child has none of their threads, and one of those may have held a lock."""
+    for session in _sessions:
+        session.sending, session.books = threading.RLock(), threading.RLock()
+        session.is_shut_down = True
+
+
 _sessions: set[Session] = set()
+os.register_at_fork(after_in_child=_disown_sessions)
 
 
 @atexit.register
