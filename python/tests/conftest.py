@@ -1,4 +1,4 @@
-import faulthandler
+import signal
 
 import oarsman
 import pytest
@@ -12,11 +12,12 @@ def box(tmp_path, monkeypatch):
     monkeypatch.setenv("OARSMAN_DIR", str(box.state))
     monkeypatch.delenv("OARSMAN_CONNECT", raising=False)
     monkeypatch.chdir(tmp_path)
-    # A deadlock ends the run, and shows where.
-    faulthandler.dump_traceback_later(120, exit=True, file=2)
+    # A deadlock fails the test. The alarm repeats, because a `with` block waits again on its way out.
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test hangs"))
+    signal.setitimer(signal.ITIMER_REAL, 90, 10)
     yield box
+    signal.setitimer(signal.ITIMER_REAL, 0)
     box.close()
-    faulthandler.cancel_dump_traceback_later()
 
 
 @pytest.fixture

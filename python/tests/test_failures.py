@@ -4,14 +4,16 @@ import ctypes
 import os
 import pickle
 import resource
+import signal
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import oarsman
 import pytest
-from support import note, notes
+from support import PATIENCE, note, notes, until
 
 
 class Picky(Exception):
@@ -138,6 +140,22 @@ def test_prints_reach_the_caller_and_corrupt_nothing(any_pool, capsys):
     any_pool.submit(print, "€" * 1_000_000).result()
     out = capsys.readouterr().out
     assert (len(out), set(out)) == (1_000_001, {"€", "\n"})
+
+
+@pytest.mark.parametrize("sent", [signal.SIGSTOP, signal.SIGKILL])
+def test_an_idle_runner_that_stands_still_is_replaced(single, sent):
+    runner = single.submit(os.getpid).result()
+    os.kill(runner, sent)
+
+    def stands_still():
+        try:
+            states = [it.read_text().split()[2] for it in Path(f"/proc/{runner}/task").glob("*/stat")]
+        except OSError:
+            return False
+        return set(states) == {"T"} or states in ([], ["Z"])
+
+    until(stands_still)
+    assert single.submit(os.getpid).result(PATIENCE) != runner
 
 
 def test_a_call_may_fork(pool):

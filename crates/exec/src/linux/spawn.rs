@@ -150,6 +150,14 @@ pub(crate) fn has_exited(pid: i32) -> bool {
     Pid::from_raw(pid).is_none_or(|pid| !matches!(waitid(WaitId::Pid(pid), options), Ok(None)))
 }
 
+/// Whether a signal has paused the child, or it has exited.
+pub(crate) fn stands_still(pid: i32) -> bool {
+    use rustix::process::{Pid, WaitId, WaitIdOptions as Options, waitid};
+
+    let options = Options::STOPPED | Options::EXITED | Options::NOHANG | Options::NOWAIT;
+    Pid::from_raw(pid).is_none_or(|pid| !matches!(waitid(WaitId::Pid(pid), options), Ok(None)))
+}
+
 /// Of a process that still runs, without its children.
 pub(crate) fn cpu_time(pid: i32) -> Duration {
     let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });

@@ -13,7 +13,7 @@ use oarsman_model::{JobId, Rows, Span, TaskIndex};
 use parking_lot::Mutex;
 
 use crate::Control;
-use crate::linux::{Board, ProcessTable, reap};
+use crate::linux::{Board, ProcessTable, reap, stands_still};
 
 /// So long a runner may take to exit once its socket is closed.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
@@ -66,10 +66,11 @@ impl Runners {
             let place = idle.iter().rposition(|runner| runner.job == job && runner.gpus == gpus)?;
             let runner = idle.remove(place);
             drop(idle);
-            // One that died while it waited is no task's fault.
-            if reap(runner.pid, false).is_none() {
+            if !stands_still(runner.pid) {
                 return Some(runner);
             }
+            // It died while it waited, which is no task's fault. Or the guardian paused it, and only attempts are woken.
+            runner.kill();
         }
     }
 
