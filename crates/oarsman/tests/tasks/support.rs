@@ -74,7 +74,7 @@ impl Task for Fussy {
                 let mut notes = std::fs::File::options().create(true).append(true).open("notes")?;
                 notes.write_all(format!("{number}\n").as_bytes())?
             }
-            Act::NeedGo => drop(std::fs::metadata("go")?),
+            Act::NeedGo => drop(std::fs::read("go")?),
             Act::Hold => {
                 std::fs::write("held", "")?;
                 until(|| Path::new("go").exists());
