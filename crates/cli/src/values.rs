@@ -40,20 +40,32 @@ pub fn memory(text: &str) -> Result<u64, String> {
 /// `san`, or `san=67M/s`.
 pub fn storage(text: &str) -> Result<Storage, String> {
     let (name, bandwidth) = text.split_once('=').map_or((text, None), |(name, rate)| (name, Some(rate)));
-    let bandwidth = bandwidth.map(|rate| memory(rate.trim_end_matches("/s"))).transpose()?;
-    if name.is_empty() || name.ends_with("/s") || bandwidth == Some(0) {
-        return Err("write a name, and perhaps a bandwidth above zero, as in san=67M/s".into());
+    let bandwidth = bandwidth.map(self::bandwidth).transpose()?;
+    if name.is_empty() || name.ends_with("/s") || self::bandwidth(name).is_ok() {
+        return Err("write a name before the bandwidth, as in san=67M/s".into());
     }
     Ok(Storage { name: name.into(), bandwidth })
+}
+
+/// In bytes a second.
+fn bandwidth(text: &str) -> Result<u64, String> {
+    let size = text.trim_end_matches("/s");
+    // Networks are rated in `Gb`, which is eight times less than it would be taken for.
+    if ["Kb", "Mb", "Gb", "Tb", "bit", "bps"].iter().any(|bits| size.ends_with(bits)) {
+        return Err("write the bandwidth in bytes, as in 119M/s for a gigabit".into());
+    }
+    memory(size)
+        .ok()
+        .filter(|&bytes| bytes > 0)
+        .ok_or_else(|| "write a bandwidth above zero, such as 67M/s".into())
 }
 
 /// The time between two starts, from `10`, `10/s`, `30/m` or `2/5s`.
 pub fn interval(text: &str) -> Result<Duration, String> {
     let (count, per) = text.split_once('/').unwrap_or((text, "s"));
-    let per = time(per)
-        .or_else(|_| time(&format!("1{per}")))
-        .ok()
-        .zip(count.parse::<f64>().ok().filter(|count| count.is_finite()));
+    let one = if per.starts_with(char::is_alphabetic) { "1" } else { "" };
+    let per =
+        time(&format!("{one}{per}")).ok().zip(count.parse::<f64>().ok().filter(|count| count.is_finite()));
     let interval = per.and_then(|(per, count)| Duration::try_from_secs_f64(per.as_secs_f64() / count).ok());
     interval
         .filter(|&it| it <= LONGEST_TIME)

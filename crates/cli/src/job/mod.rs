@@ -1,6 +1,8 @@
 //! From the options that `run` and `submit` share to a job: its spec, and a feed of its inputs.
 
 mod feed;
+mod figure;
+mod numbers;
 mod options;
 mod spec;
 mod survey;

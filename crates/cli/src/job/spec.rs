@@ -87,8 +87,8 @@ impl JobOptions {
                 self.folder()?.into_os_string().into_vec(),
             )
         };
-        if !self.dry_run
-            && let Some(survey) = self.scheduling.survey(&spec, &Directory::from_env()?.state)?
+        if let Some(survey) = self.scheduling.survey(&spec, &Directory::from_env()?.state)?
+            && !self.dry_run
         {
             feed.add_survey(survey);
         }

@@ -2,4 +2,5 @@
 
 mod cluster;
 mod run;
+mod scheduling;
 mod support;

@@ -5,7 +5,7 @@ mod backup;
 mod dependencies;
 mod files;
 mod full_disk;
-mod harness;
+pub mod harness;
 mod head_faults;
 mod hooks;
 mod job_files;
