@@ -16,7 +16,7 @@ impl Cluster {
     pub(super) fn note_backups(&mut self, writes: &[Write]) {
         for pair in writes.windows(2) {
             if let [
-                Write::Change { job, change: Change::Lost { worker, tasks, blame: Blame::None } },
+                Write::Change { job, change: Change::Lost { worker, tasks, blame: Blame::None, .. } },
                 Write::Change { change: Change::Lent { worker: other, .. }, .. },
             ] = pair
                 && self.ledger.jobs.get(job).is_some_and(|it| it.spec.repeats == Repeats::Idempotent)
