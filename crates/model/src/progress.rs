@@ -356,3 +356,18 @@ impl TaskState {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_attempt_that_comes_back_with_its_worker_lost_no_time() {
+        let (mut progress, worker) = (Progress::default(), WorkerId(1));
+        let ran = vec![(0, Duration::from_micros(5)), (1, Duration::from_micros(7))];
+        progress.apply(&Change::Lost { worker, tasks: 0..2, blame: Blame::None, ran });
+        progress.apply(&Change::Lent { worker: WorkerId(2), tasks: 0..1 });
+        progress.apply(&Change::Adopted { worker, tasks: 1..2 });
+        assert_eq!((progress.spent.lost_micros, progress.abandoned_micros.len()), (5, 0));
+    }
+}
