@@ -9,6 +9,7 @@ from pathlib import Path
 import commands
 import functions
 import scale
+import scheduling
 from harness import RELEASE, ROOT, SLOTS
 
 GROUPS = {
@@ -18,6 +19,7 @@ GROUPS = {
     "python": functions.python_calls,
     "balance": functions.balance,
     "rust": functions.rust_calls,
+    "scheduling": scheduling.both,
 }
 
 
