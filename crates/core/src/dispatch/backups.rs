@@ -182,7 +182,9 @@ impl Dispatcher {
                     task,
                     holder,
                     Change::Lost { worker: holder, tasks: only(task), blame: Blame::None, ran: Vec::new() },
-                )
+                );
+                // Until this success is durable, the next head would need the other attempt.
+                self.member_mut(holder).barrier = self.outbox.latest_commit();
             });
         }
         wins

@@ -66,7 +66,7 @@ impl Job {
     pub fn ready_seconds(&self) -> Option<f64> {
         Some(
             self.seconds_per_cost()?
-                * self.costs().map_or(self.ready.len().into(), |ranking| ranking.ready_cost),
+                * self.costs().map_or_else(|| self.ready.len().into(), |ranking| ranking.ready_cost),
         )
     }
 
@@ -97,6 +97,8 @@ impl Dispatcher {
         job.samples = sampled.map(|(task, _)| task).filter(is_to_come).map(|task| (task, None)).collect();
         job.ranking = Some(Box::new(Ranking::new(estimates, &job.ready)));
         job.rate = Ratio::default();
+        // What it has learnt is in the old unit of cost.
+        self.stop_reading(id);
         self.apply_policy(id);
     }
 

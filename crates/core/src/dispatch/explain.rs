@@ -130,7 +130,11 @@ impl Dispatcher {
                 "after a restore, nothing is lent until earlier leases have run out",
             ),
             (self.members.is_empty(), "no worker is connected; start one with `oarsman worker`"),
-            (job.is_throttled, "the job starts tasks as often as its --rate allows"),
+            (
+                job.is_throttled && job.spec.scheduling.start_interval.is_some(),
+                "the job starts tasks as often as its --rate allows",
+            ),
+            (job.is_throttled, "the job spaces its starts, so that its tasks take turns at the storage"),
             (!job.is_below_max_running(), "the job runs as many tasks at once as its -j allows"),
         ];
         if let Some((_, reason)) = general.into_iter().find(|(applies, _)| *applies) {

@@ -37,7 +37,7 @@ pub(super) struct Job {
     /// The tasks whose times will stand for their neighbours'.
     pub samples: BTreeMap<TaskIndex, Option<f64>>,
     pub reading: Option<Box<Reading>>,
-    /// Under a limit on the rate of starts.
+    /// Under a limit on the rate of starts, or while its lanes are staggered.
     pub next_start: Moment,
     pub is_throttled: bool,
     pub is_favoured: bool,
@@ -134,7 +134,8 @@ impl Job {
     }
 
     pub fn ready_count(&self) -> u32 {
-        self.ready.len() + self.picky.len()
+        self.ranking.as_ref().map_or_else(|| self.ready.len(), |ranking| ranking.count(&self.ready))
+            + self.picky.len()
     }
 
     pub fn wants_lanes(&self) -> bool {

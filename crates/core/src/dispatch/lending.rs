@@ -129,7 +129,7 @@ impl Dispatcher {
         job.lanes += 1;
         (job.turn, job.last_served, job.is_favoured) = (self.sharing.next_turn(), self.now, false);
         job.reserved_on.clear();
-        if let Some(interval) = job.spec.scheduling.start_interval {
+        if let Some(interval) = job.spec.scheduling.start_interval.max(job.stagger()) {
             // A start that was a little late does not delay all after it.
             job.next_start =
                 if self.now - job.next_start > START_SLACK { self.now } else { job.next_start } + interval;
@@ -226,6 +226,7 @@ impl Dispatcher {
             }
             _ => round.leases.push(Lease { job: id, tasks: tasks.clone(), attempt, lanes: 0, memory }),
         }
+        self.sharing.leases_since_favour += 1;
         self.change(id, Change::Lent { worker: round.worker, tasks });
         self.requeue(id);
     }

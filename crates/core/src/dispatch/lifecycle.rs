@@ -91,7 +91,6 @@ impl Dispatcher {
     }
 
     pub(super) fn apply_policy(&mut self, id: JobId) {
-        self.stop_reading(id);
         let of_head = self.policy;
         let job = self.job_mut(id);
         job.policy = policy::choose(
@@ -99,7 +98,9 @@ impl Dispatcher {
             of_head,
             job.ranking.as_ref().is_some_and(|it| !it.estimates.costs.is_empty()),
         );
-        if job.policy.heeds_storage() && !job.progress.has_ended() {
+        if !job.policy.heeds_storage() {
+            self.stop_reading(id);
+        } else if job.reading.is_none() && !job.progress.has_ended() {
             self.start_reading(id);
         }
         self.touched.insert(id);

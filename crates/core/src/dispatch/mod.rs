@@ -21,6 +21,7 @@ mod queue;
 mod ranking;
 mod reports;
 mod sanity;
+mod saturation;
 mod sharing;
 mod suspects;
 

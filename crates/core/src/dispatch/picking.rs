@@ -97,11 +97,12 @@ impl Dispatcher {
             member.leaves_at == Moment::NEVER
                 || seconds / member.pace.speed() <= (member.leaves_at - self.now).as_secs_f64()
         };
+        let request = Resources { memory: self.memory_for(job, task), ..job.footprint.clone() };
         !has_time(&self.members[&worker])
             && self.members.iter().any(|(&other, it)| {
                 has_time(it)
                     && self.takes_work(it)
-                    && it.capacity.fits(&job.footprint)
+                    && it.capacity.fits(&request)
                     && self.objection(id, other).is_none()
             })
     }

@@ -13,6 +13,7 @@ pub(super) struct Ranking {
     order: Vec<TaskIndex>,
     /// The ranks of the ready ones.
     ready: TaskSet,
+    ready_count: u32,
     pub ready_cost: f64,
     pub total_cost: f64,
 }
@@ -27,6 +28,7 @@ impl Ranking {
             usual_cost,
             order: Vec::new(),
             ready: TaskSet::default(),
+            ready_count: 0,
             ready_cost: 0.0,
             total_cost: 0.0,
         };
@@ -69,6 +71,7 @@ impl Ranking {
         self.ready =
             (0..self.len()).filter(|&rank| is_ready[self.order[rank as usize] as usize]).map(only).collect();
         self.ready.compact();
+        self.ready_count = self.ready.len();
         self.ready_cost = ready.spans_within(0..self.len()).map(|tasks| self.cost_of(tasks)).sum();
     }
 
@@ -83,15 +86,28 @@ impl Ranking {
             match (self.ready.contains(rank), ready.contains(task)) {
                 (false, true) => {
                     self.ready.insert(only(rank));
+                    self.ready_count += 1;
                     self.ready_cost += self.cost_of(only(task));
                 }
                 (true, false) => {
                     self.ready.remove(only(rank));
+                    self.ready_count -= 1;
                     self.ready_cost = (self.ready_cost - self.cost_of(only(task))).max(0.0);
                 }
                 _ => {}
             }
         }
+    }
+
+    /// The same as `ready.len()`, which is slow once tasks have left in another order than their own.
+    pub fn count(&self, ready: &TaskSet) -> u32 {
+        self.ready_count + ready.within(self.len()..TaskIndex::MAX).len()
+    }
+
+    pub fn agrees_with(&self, ready: &TaskSet) -> bool {
+        self.ready.len() == self.ready_count
+            && self.count(ready) == ready.len()
+            && self.ready_within(f64::INFINITY).all(|task| ready.contains(task))
     }
 
     pub fn last_ready(&self) -> Option<TaskIndex> {

@@ -64,7 +64,12 @@ impl Dispatcher {
 
     fn record_results(&mut self, id: JobId, worker: WorkerId, results: Vec<TaskResult>) {
         let mut judged = Vec::with_capacity(results.len());
-        for result in results {
+        for mut result in results {
+            // A bundle's values cannot be taken apart, and a cancelled task must not get one.
+            let unfinished = &self.jobs[&id].progress.unfinished;
+            if unfinished.contains_any(result.tasks()) && !unfinished.contains_all(result.tasks()) {
+                (result.outcome, result.value) = (Outcome::Interrupted, Default::default());
+            }
             let verdict = judge(&self.jobs[&id], &result);
             if verdict != Verdict::Cancelled && result.outcome != Outcome::Interrupted {
                 self.learn_from(id, worker, &result, verdict);

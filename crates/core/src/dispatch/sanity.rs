@@ -41,6 +41,13 @@ impl Dispatcher {
                 job.wants_lanes().then(|| Rank::of(id, job)),
                 "job {id}: stale place in the queue"
             );
+            assert!(
+                job.ranking.as_ref().is_none_or(|it| it.agrees_with(&job.ready)),
+                "job {id}: stale ranking"
+            );
+            let is_mirrored =
+                |(task, worker): &(_, _)| self.members[worker].shadows.contains_key(&(id, *task));
+            assert!(job.shadows.keys().all(is_mirrored), "job {id}: a shadow takes no room");
             assert_eq!(job.is_closed, job.progress.has_ended(), "job {id}: ending not dealt with");
         }
         for (worker, member) in &self.members {
@@ -48,6 +55,8 @@ impl Dispatcher {
                 member.shares.keys().all(|job| self.jobs[job].progress.held.contains_key(worker)),
                 "empty share"
             );
+            let is_mirrored = |(job, task): &(_, _)| self.jobs[job].shadows.contains_key(&(*task, *worker));
+            assert!(member.shadows.keys().all(is_mirrored), "room for a shadow that is gone");
             assert!(member.link.is_none_or(|link| self.links[&link] == *worker), "link of another worker");
         }
     }

@@ -10,9 +10,9 @@ use oarsman_model::{Amount, JobId, Moment, Resources};
 use super::Dispatcher;
 use super::queue::{Queue, Rank};
 
-/// A job that has had no lane for so long goes first once. That happens once in this time, and in so many lanes.
+/// A job that has had no lane for so long goes first once. That happens once in this time, and in so many leases.
 const STARVATION: Duration = Duration::from_secs(60);
-const LANES_PER_FAVOUR: u64 = 10;
+const LEASES_PER_FAVOUR: u64 = 10;
 
 pub(super) type UserName = Arc<str>;
 
@@ -24,7 +24,7 @@ pub(super) struct Sharing {
     pub has_grown: bool,
     /// When a job was last favoured, and which.
     favoured: (Moment, Option<JobId>),
-    lanes_since_favour: u64,
+    pub leases_since_favour: u64,
 }
 
 #[derive(Default)]
@@ -61,7 +61,6 @@ impl Sharing {
         if before != now {
             let share = &mut self.users.entry(user.clone()).or_default().cpus;
             *share = share.plus(cpus.times(now)).minus(cpus.times(before));
-            self.lanes_since_favour += u64::from(now > before);
         }
     }
 }
@@ -95,7 +94,7 @@ impl Dispatcher {
     pub(super) fn favour_the_starved(&mut self) {
         let (since, earlier) = self.sharing.favoured;
         if self.now - since < STARVATION
-            || self.sharing.lanes_since_favour < LANES_PER_FAVOUR && self.now - since < STARVATION * 10
+            || self.sharing.leases_since_favour < LEASES_PER_FAVOUR && self.now - since < STARVATION * 10
         {
             return;
         }
@@ -108,6 +107,6 @@ impl Dispatcher {
         let starved = longest.filter(|&(since, _)| self.now - since >= STARVATION).map(|(_, id)| id);
         starved.into_iter().for_each(|id| self.job_mut(id).is_favoured = true);
         self.touched.extend(earlier.into_iter().chain(starved));
-        (self.sharing.favoured, self.sharing.lanes_since_favour) = ((self.now, starved), 0);
+        (self.sharing.favoured, self.sharing.leases_since_favour) = ((self.now, starved), 0);
     }
 }
