@@ -7,6 +7,7 @@ mod job;
 mod machine;
 mod report;
 mod run;
+mod simulate;
 mod text;
 mod values;
 
@@ -79,6 +80,8 @@ enum Action {
     Explain(report::Explain),
     /// Show or switch the scheduling policy
     Policy(cluster::Policy),
+    /// Try out workers, storage, failures and policies in virtual time
+    Simulate(simulate::Simulate),
     /// Write out the result files that the head still holds for a job
     Fetch(cluster::Fetch),
     /// Manage the tokens of clients
@@ -113,6 +116,7 @@ fn perform(Call { connect, action }: Call, program: Program) -> Result<ExitCode>
         Action::Cancel(cancel) => cancel.perform(directory),
         Action::Explain(explain) => explain.perform(directory),
         Action::Policy(policy) => policy.perform(directory),
+        Action::Simulate(simulate) => simulate.perform(),
         Action::Fetch(fetch) => fetch.perform(directory),
         Action::Token(token) => token.perform(directory),
         Action::Restore(restore) => restore.perform(directory),

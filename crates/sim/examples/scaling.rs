@@ -1,9 +1,11 @@
 //! Times large workloads at two sizes, to show whether the cost of each job or task stays level.
 //!
-//! `cargo run --release -p oarsman-sim --example scaling`. The times include the simulator's own work.
+//! `cargo run --release -p oarsman-sim --example scaling`. The first lines time the head's core alone, and
+//! `-- core` stops after them. The other times include the simulator's own work.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use oarsman_model::CostScale;
 use oarsman_model::client::NewJob;
 use oarsman_sim::{Cluster, Machine, Settings, Workload, millis, tasks};
 
@@ -11,6 +13,20 @@ use oarsman_sim::{Cluster, Machine, Settings, Workload, millis, tasks};
 type Case = (&'static str, fn(u32), u32);
 
 fn main() {
+    println!(
+        "{:6.2} s  for the head to order a million costed tasks",
+        time_to_order(1_000_000).as_secs_f64()
+    );
+    let [few, many] = [10, 10_000].map(|workers| {
+        let micros = time_per_lease(workers).as_secs_f64() * 1e6;
+        println!("{micros:6.2} µs of the head's time for each lease, with {workers} workers");
+        micros
+    });
+    println!("{:6.2} times as much", many / few);
+    if std::env::args().any(|argument| argument == "core") {
+        return;
+    }
+
     let cases: [Case; 9] = [
         ("independent one-task jobs", |count| graph(count, |_, _| {}), 100_000),
         (
@@ -37,6 +53,38 @@ fn main() {
             println!("{:6.2} s  {size} {name}", start.elapsed().as_secs_f64());
         }
     }
+}
+
+fn timed() -> Cluster {
+    Cluster::new(Settings { is_audited: false, is_timed: true, ..Settings::default() })
+}
+
+/// From 1 s to 3 s, in no order.
+fn scattered(count: u32) -> Workload {
+    let workload = tasks(count).each(|index, task| {
+        task.duration = millis(1000 + u64::from(index.wrapping_mul(2_654_435_761) % 2000))
+    });
+    workload.with_true_costs(CostScale::Relative)
+}
+
+fn time_to_order(count: u32) -> Duration {
+    let mut cluster = timed();
+    cluster.submit(scattered(count));
+    cluster.effort().time
+}
+
+/// All that the head does for a whole job, heartbeats and results included.
+fn time_per_lease(workers: u32) -> Duration {
+    let mut cluster = timed();
+    for _ in 0..workers {
+        cluster.add_worker(Machine::with_cpus(4));
+    }
+    cluster.run_for(millis(100));
+    let job = cluster.submit(scattered(400_000));
+    while !cluster.progress(job).has_succeeded() {
+        cluster.run_for(millis(100));
+    }
+    cluster.effort().time / cluster.effort().leases as u32
 }
 
 fn pool(workers: u32) -> Cluster {

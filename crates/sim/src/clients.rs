@@ -9,7 +9,7 @@ use oarsman_model::{Intake, JobId, RequestId, Span};
 
 use crate::cluster::{Cluster, Step};
 use crate::host::name_of;
-use crate::workload::page_of;
+use crate::workload::pages_of;
 use crate::{HostId, Workload, secs};
 
 const RETRY: Duration = secs(1);
@@ -83,7 +83,7 @@ impl Cluster {
         }
     }
 
-    fn demand(&mut self, command: Command) -> Answer {
+    pub fn demand(&mut self, command: Command) -> Answer {
         self.call(command);
         self.run_until(|cluster| cluster.clients.latest_reply.is_some());
         let reply = self.clients.latest_reply.take().expect("the wait ended with a reply");
@@ -104,7 +104,9 @@ impl Cluster {
     }
 
     pub(crate) fn addition(&mut self, job: JobId, count: u32, intake: Intake) -> Command {
-        Command::Add { request: self.new_request(), job, pages: vec![page_of(0..count)], intake }
+        let pages =
+            self.ledger.jobs.get(&job).map(|stored| pages_of(&stored.spec, count)).unwrap_or_default();
+        Command::Add { request: self.new_request(), job, pages, intake }
     }
 
     /// Does not wait for the answer.

@@ -16,6 +16,7 @@ use crate::host::{Host, WorkerStep};
 use crate::ledger::Ledger;
 use crate::network::{Direction, Network};
 use crate::random::Random;
+use crate::storage::{Storage, StorageId};
 use crate::trees::{Run, RunId, Tree};
 use crate::{HostId, Machine, Workload, millis, secs};
 
@@ -36,6 +37,8 @@ pub struct Settings {
     pub patience: Duration,
     /// Checks the promises, at a cost per step that grows with the cluster.
     pub is_audited: bool,
+    /// Measures the real time that the head takes.
+    pub is_timed: bool,
     /// Prints every event and effect.
     pub is_traced: bool,
 }
@@ -50,6 +53,7 @@ impl Default for Settings {
             lost_replies_percent: 0,
             patience: secs(2 * 3600),
             is_audited: true,
+            is_timed: false,
             is_traced: false,
         }
     }
@@ -67,6 +71,7 @@ pub(crate) enum Step {
     Mourn(HostId, WorkerId, Duration),
     Deliver(LinkId, Direction),
     Work(RunId),
+    Read(StorageId),
     Call(usize),
     Inspect,
 }
@@ -82,6 +87,7 @@ pub struct Cluster {
     pub(crate) ledger: Ledger,
     pub(crate) hosts: Vec<Host>,
     pub(crate) network: Network,
+    pub(crate) storages: Vec<Storage>,
     pub(crate) clients: Clients,
     pub(crate) workloads: Vec<Workload>,
     pub(crate) runs: Vec<Run>,
@@ -103,6 +109,7 @@ impl Cluster {
             ledger: Ledger::default(),
             hosts: Vec::new(),
             network: Network::default(),
+            storages: Vec::new(),
             clients: Clients::default(),
             workloads: Vec::new(),
             runs: Vec::new(),
@@ -197,7 +204,7 @@ impl Cluster {
         }
     }
 
-    fn step_before(&mut self, end: Duration) -> bool {
+    pub(crate) fn step_before(&mut self, end: Duration) -> bool {
         let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= end) else { return false };
         let ((time, _), step) = next.remove_entry();
         self.steps_at_once = if time == self.now { self.steps_at_once + 1 } else { 0 };
@@ -211,6 +218,7 @@ impl Cluster {
             Step::Mourn(host, worker, until) => self.mourn(host, worker, until),
             Step::Deliver(link, direction) => self.deliver(link, direction),
             Step::Work(run) => self.finish_stretch(run),
+            Step::Read(storage) => self.finish_read(storage),
             Step::Call(call) => self.place_call(call),
             Step::Inspect => self.inspect(),
         }

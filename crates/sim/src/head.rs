@@ -1,7 +1,7 @@
 //! Drives the real head: carries out its effects on the simulated disk and links.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use oarsman_core::head::{CommitId, Effect, Event, Head};
 use oarsman_model::worker::{FromWorker, ToWorker};
@@ -22,6 +22,15 @@ pub(crate) struct HeadHost {
     pub frozen_until: Duration,
     pub disk_full_until: Duration,
     pub lost_workers: Vec<String>,
+    effort: Effort,
+}
+
+/// What the head's core has done since the simulation began.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Effort {
+    pub leases: u64,
+    /// Real time, for events of every kind. Zero unless the settings ask for it.
+    pub time: Duration,
 }
 
 pub(crate) struct HeadProcess {
@@ -50,6 +59,10 @@ impl Cluster {
     /// The names that the head has given to its `--on-worker-lost` hook.
     pub fn lost_workers(&self) -> &[String] {
         &self.head.lost_workers
+    }
+
+    pub fn effort(&self) -> Effort {
+        self.head.effort
     }
 
     pub(crate) fn start_head(&mut self) {
@@ -96,7 +109,9 @@ impl Cluster {
         self.trace(format_args!("head <- {event:?}"));
         let Some(process) = &mut self.head.process else { return };
         let is_routine = matches!(event, Event::Tick | Event::Worker(_, FromWorker::Heartbeat { .. }));
-        process.core.handle(process.clock.read(self.now), event);
+        let (now, start) = (process.clock.read(self.now), self.settings.is_timed.then(Instant::now));
+        process.core.handle(now, event);
+        self.head.effort.time += start.map_or(Duration::ZERO, |start| start.elapsed());
         let effects: Vec<Effect> = std::iter::from_fn(|| process.core.poll_effect()).collect();
         // The check is slow, and most steps are ticks and heartbeats that change nothing.
         let is_quiet = effects.iter().all(|effect| matches!(effect, Effect::Send(_, ToWorker::Echo { .. })));
@@ -121,6 +136,7 @@ impl Cluster {
             }
             Effect::Send(link, message) => self.send(link, Direction::Down, Packet::Down(message)),
             Effect::Lend { link, lease, .. } => {
+                self.head.effort.leases += 1;
                 let inputs = rows_of(lease.tasks.clone());
                 self.send(
                     link,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use oarsman_core::head::LinkId;
 use oarsman_core::worker::{Config, Effect, Event, Signal, Worker};
-use oarsman_model::worker::FromWorker;
+use oarsman_model::worker::{FromWorker, Vitals};
 use oarsman_model::{AttemptId, Moment, Resources, WorkerId};
 
 use crate::audit::Troubles;
@@ -79,6 +79,8 @@ pub(crate) enum WorkerStep {
         run: RunId,
         has_announced_exit: bool,
     },
+    /// The bundle that began with this run has taken too long.
+    Narrow(RunId),
     /// The guardian looks whether the worker is still frozen.
     Guard,
     Thaw,
@@ -103,6 +105,11 @@ impl Cluster {
     /// Changes how the machine's next tasks and workers behave.
     pub fn machine_mut(&mut self, host: HostId) -> &mut Machine {
         &mut self.hosts[host].machine
+    }
+
+    /// What the machine's present worker sees of other programs. Its tasks are no slower for them.
+    pub fn set_vitals(&mut self, host: HostId, vitals: Vitals) {
+        self.schedule_for_worker(host, self.now, WorkerStep::Tell(Event::Vitals(vitals)));
     }
 
     pub(crate) fn start_worker(&mut self, host: HostId) {
@@ -152,6 +159,7 @@ impl Cluster {
                     self.tell_worker(host, Event::Tick);
                 }
             }
+            WorkerStep::Narrow(first_run) => self.narrow(host, first_run),
             WorkerStep::Dial => self.connect(host),
             WorkerStep::Tell(event) => self.tell_worker(host, event),
             WorkerStep::Reap { run, has_announced_exit } => self.reap(run, has_announced_exit),
@@ -220,7 +228,9 @@ impl Cluster {
             Effect::Reconnect => self.redial(host),
             Effect::Start(launch) => self.start_run(host, launch),
             Effect::Signal(attempt, signal) => {
-                if let Some(&run) = process.runs.get(&attempt) {
+                if let Some(run) =
+                    process.runs.get(&attempt).copied().or_else(|| self.run_in_bundle(host, attempt))
+                {
                     self.signal(run, signal);
                 }
             }

@@ -14,6 +14,7 @@
 //! ```
 
 mod audit;
+mod bundles;
 mod clients;
 mod cluster;
 mod faults;
@@ -23,15 +24,19 @@ mod ledger;
 mod network;
 mod random;
 mod scenario;
+mod storage;
 mod time;
 mod trees;
+pub mod what_if;
 mod workload;
 
 pub use cluster::{Cluster, Settings};
 pub use faults::Fault;
+pub use head::Effort;
 pub use host::{HostId, Machine};
 pub use network::Direction;
 pub use scenario::run_random_scenario;
+pub use storage::{Access, StorageId};
 pub use time::{millis, secs};
 pub use trees::Run;
 pub use workload::{Task, Workload, tasks};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use oarsman_core::worker::{Event, Grant, Launch, SETUP, Signal};
 use oarsman_model::{AttemptId, Chunk, JobSpec, Outcome, OutputPlace, Stream, TaskResult, WorkerId};
 
+use crate::bundles::Bundle;
 use crate::cluster::{Cluster, Step};
 use crate::host::WorkerStep;
 use crate::workload::place_of;
@@ -31,6 +32,8 @@ pub struct Run {
     pub outcome: Option<Outcome>,
     /// The time for which it made progress, as of its last change.
     pub worked: Duration,
+    /// The time that it spent on its storage before that, waiting included.
+    pub read: Duration,
     pub(crate) chunks: u32,
 }
 
@@ -41,8 +44,11 @@ pub(crate) struct Tree {
     stretch: Duration,
     stretch_left: Duration,
     pub working_since: Option<Duration>,
-    is_paused: bool,
+    pub is_paused: bool,
+    pub is_stopped: bool,
+    is_reading: bool,
     is_writing: bool,
+    pub bundle: Option<Bundle>,
 }
 
 pub(crate) fn author_of(output: &[u8]) -> RunId {
@@ -55,7 +61,21 @@ pub(crate) fn place_of_chunk(attempt: AttemptId, chunk: u32) -> OutputPlace {
 }
 
 impl Cluster {
-    pub(crate) fn start_run(&mut self, host: HostId, Launch { attempt, spec, grant, .. }: Launch) {
+    pub(crate) fn start_run(&mut self, host: HostId, Launch { attempt, count, spec, grant, .. }: Launch) {
+        let is_bundle = spec.function().is_some() && attempt.task != SETUP;
+        let bundle = is_bundle.then(|| self.begin_bundle(host, attempt.task..attempt.task + count));
+        self.start_task(host, attempt, spec, grant, bundle, false);
+    }
+
+    pub(crate) fn start_task(
+        &mut self,
+        host: HostId,
+        attempt: AttemptId,
+        spec: Arc<JobSpec>,
+        grant: Grant,
+        bundle: Option<Bundle>,
+        is_paused: bool,
+    ) {
         let (workload, machine) = (&self.workloads[place_of(&spec)], &self.hosts[host].machine);
         let (mut task, is_broken) = if attempt.task == SETUP {
             (Task { duration: workload.setup_time, ..Task::default() }, machine.fails_setups)
@@ -71,16 +91,24 @@ impl Cluster {
         }
         let outcome = if task.memory > grant.resources.memory {
             Outcome::OutOfMemory
+        } else if attempt.number > task.failing_attempts {
+            Outcome::SUCCESS
+        } else if bundle.is_none() {
+            Outcome::Exited(1)
+        } else if task.kills_runner {
+            Outcome::RunnerExited(1)
         } else {
-            Outcome::Exited((attempt.number <= task.failing_attempts).into())
+            Outcome::Raised(String::new())
         };
+        task.chunks *= u32::from(bundle.is_none());
+        let storage = workload.storage.filter(|_| task.reads > 0);
         let stretch = Duration::from_micros(
             (task.duration.as_micros() as f64 / machine.speed) as u64 / u64::from(task.chunks + 1),
         );
         let Some(process) = &mut self.hosts[host].process else { return };
         let (run, worker) = (self.runs.len(), process.id);
         process.runs.insert(attempt, run);
-        let (ended, worked, chunks) = Default::default();
+        let (ended, worked, read, chunks) = Default::default();
         self.runs.push(Run {
             attempt,
             host,
@@ -90,9 +118,10 @@ impl Cluster {
             ended,
             outcome: None,
             worked,
+            read,
             chunks,
         });
-        let (working_since, is_paused, is_writing) = Default::default();
+        let (working_since, is_stopped, is_writing) = Default::default();
         let tree = Tree {
             spec,
             task,
@@ -101,11 +130,19 @@ impl Cluster {
             stretch_left: stretch,
             working_since,
             is_paused,
+            is_stopped,
+            is_reading: storage.is_some(),
             is_writing,
+            bundle,
         };
         self.trees.insert(run, tree);
         self.audit_start(run);
+        storage.into_iter().for_each(|storage| self.begin_read(storage, run, task.reads));
         self.alter(run, |_| {});
+    }
+
+    pub(crate) fn end_reading(&mut self, run: RunId) {
+        self.alter(run, |tree| tree.is_reading = false);
     }
 
     /// Books the work done so far, makes the change, and lets the tree work on if it can.
@@ -115,8 +152,16 @@ impl Cluster {
         let worked = tree.working_since.take().map_or(Duration::ZERO, |since| self.now - since);
         run.worked += worked;
         tree.stretch_left -= worked;
+        if tree.is_reading {
+            run.read = run.ended.unwrap_or(self.now) - run.started;
+        }
         change(tree);
-        if !(tree.is_paused || tree.is_writing || run.ended.is_some() || self.hosts[run.host].is_asleep) {
+        if !(tree.is_paused
+            || tree.is_reading
+            || tree.is_writing
+            || run.ended.is_some()
+            || self.hosts[run.host].is_asleep)
+        {
             tree.working_since = Some(self.now);
             let time = self.now + tree.stretch_left;
             self.schedule(time, Step::Work(id));
@@ -134,9 +179,12 @@ impl Cluster {
             Signal::Pause | Signal::Resume => {
                 self.alter(run, |tree| tree.is_paused = signal == Signal::Pause)
             }
-            Signal::Kill => self.exit(run, Outcome::Interrupted),
+            Signal::Kill => {
+                self.exit(run, Outcome::Interrupted);
+                self.alter(run, |tree| tree.is_stopped = true);
+            }
             Signal::Stop => self.alter(run, |tree| {
-                tree.outcome = Outcome::Interrupted;
+                (tree.outcome, tree.is_stopped, tree.is_reading) = (Outcome::Interrupted, true, false);
                 if !tree.task.ignores_stop {
                     (tree.task, tree.is_writing, tree.stretch_left) = (Task::default(), false, CLEANING_UP);
                 }
@@ -180,11 +228,12 @@ impl Cluster {
         if self.runs[run].ended.is_none() {
             (self.runs[run].ended, self.runs[run].outcome) = (Some(self.now), Some(outcome));
             self.alter(run, |_| {});
-            let time = self.now + self.random.up_to(LONGEST_REAPING);
+            let is_in_runner = self.trees[&run].bundle.is_some();
+            let time = if is_in_runner { self.now } else { self.now + self.random.up_to(LONGEST_REAPING) };
             self.schedule_for_worker(
                 self.runs[run].host,
                 time,
-                WorkerStep::Reap { run, has_announced_exit: false },
+                WorkerStep::Reap { run, has_announced_exit: is_in_runner },
             );
         }
     }
@@ -203,18 +252,25 @@ impl Cluster {
             self.schedule_for_worker(host, time, WorkerStep::Reap { run: id, has_announced_exit: true });
             return self.tell_worker(host, Event::Exited(attempt));
         }
-        self.trees.remove(&id);
+        let mut tree = self.trees.remove(&id).expect("a tree is reaped once");
         if let Some(process) = &mut self.hosts[host].process {
             process.runs.remove(&attempt);
         }
-        self.tell_worker(host, Event::Finished(attempt.job, self.result_of(id)));
+        match tree.bundle.take() {
+            Some(bundle) => self.go_on_with(bundle, id, tree),
+            None => self.tell_worker(host, Event::Finished(attempt.job, self.result_of(id))),
+        }
     }
 
-    fn result_of(&self, id: RunId) -> TaskResult {
+    pub(crate) fn result_of(&self, id: RunId) -> TaskResult {
         let run = &self.runs[id];
         let outcome = run.outcome.clone().expect("only a tree that has exited is reaped");
         let mut result = TaskResult::bare(run.attempt.task, run.attempt.number, outcome);
         result.usage.wall_micros = (run.ended.unwrap_or(self.now) - run.started).as_micros() as u64;
+        let workload = self.ledger.jobs.get(&run.attempt.job).map(|job| &self.workloads[place_of(&job.spec)]);
+        if workload.is_some_and(|it| !it.sleeps) {
+            result.usage.cpu_micros = run.worked.as_micros() as u64;
+        }
         result.usage.peak_kib = run.grant.resources.memory / 1024;
         result.stdout.tail = id.to_le_bytes().into();
         result.stdout.len = place_of_chunk(run.attempt, run.chunks).offset + result.stdout.tail.len() as u64;

@@ -1,22 +1,30 @@
 //! A job to submit, together with what its tasks really do, which the core never sees.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_model::client::NewJob;
+use oarsman_model::runner::{Function, Program, Setup};
 use oarsman_model::template::Template;
-use oarsman_model::{Inputs, Intake, JobSpec, Page, Rows, Source, Span, TaskIndex, Work};
+use oarsman_model::{
+    CostScale, Estimates, Inputs, Intake, JobSpec, Magnitude, Page, Rows, Source, Span, TaskIndex, Work,
+};
 
-use crate::secs;
+use crate::{StorageId, secs};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Task {
     /// On a machine of speed 1.
     pub duration: Duration,
+    /// The bytes that it first reads from its job's storage.
+    pub reads: u64,
     /// With a smaller grant, it is killed for running out of memory.
     pub memory: u64,
     /// It fails on so many of its first attempts.
     pub failing_attempts: u32,
+    /// As a function, it fails by ending its runner, and not by raising an error.
+    pub kills_runner: bool,
     /// It takes its worker down instead of finishing.
     pub is_poison: bool,
     /// Full chunks of output, spread over its duration.
@@ -28,8 +36,11 @@ pub struct Task {
 #[derive(Clone)]
 pub struct Workload {
     spec: JobSpec,
-    count: u32,
+    pub(crate) count: u32,
     is_open: bool,
+    estimates: Option<Arc<Estimates>>,
+    pub(crate) storage: Option<StorageId>,
+    pub(crate) sleeps: bool,
     pub(crate) setup_time: Duration,
     pub(crate) task: Rc<dyn Fn(TaskIndex) -> Task>,
 }
@@ -42,6 +53,9 @@ pub fn tasks(count: u32) -> Workload {
         spec: JobSpec::new(Work::Command(Template::shell_lines(None)), inputs, Vec::new()),
         count,
         is_open: false,
+        estimates: None,
+        storage: None,
+        sleeps: false,
         setup_time: Duration::ZERO,
         task: Rc::new(|_| Task { duration: secs(1), ..Task::default() }),
     }
@@ -71,9 +85,44 @@ impl Workload {
 
     /// Takes more tasks until it is sealed.
     pub fn open(mut self) -> Self {
-        self.spec.inputs.sources = vec![Source::List { width: 1 }];
+        if self.spec.function().is_none() {
+            self.spec.inputs.sources = vec![Source::List { width: 1 }];
+        }
         self.is_open = true;
         self
+    }
+
+    /// Its tasks go to runners, in bundles.
+    pub fn of_a_function(mut self) -> Self {
+        let (label, arguments, is_transient) = Default::default();
+        let (program, setup) = (Program::Named(Vec::new()), Setup::Inline(Vec::new()));
+        self.spec.work = Work::Function(Function { label, program, arguments, setup, is_transient });
+        self.spec.inputs.sources = vec![Source::Packs];
+        self
+    }
+
+    /// Where its tasks really read. What the head is told of that is in its settings.
+    pub fn reading_from(self, storage: StorageId) -> Self {
+        Self { storage: Some(storage), ..self }
+    }
+
+    /// Its tasks take time and no CPU.
+    pub fn sleeping(self) -> Self {
+        Self { sleeps: true, ..self }
+    }
+
+    /// Tells the head what each task takes and reads, as they are so far.
+    pub fn with_true_costs(self, scale: CostScale) -> Self {
+        let all = |of: fn(Task) -> f64| {
+            (0..self.count).map(|index| Magnitude::new(of((self.task)(index)))).collect()
+        };
+        let costs = all(|task| task.duration.as_secs_f64());
+        let reads = if self.storage.is_some() { all(|task| task.reads as f64) } else { Vec::new() };
+        self.with_estimates(Estimates { costs, scale, reads, memory: Vec::new() })
+    }
+
+    pub fn with_estimates(self, estimates: Estimates) -> Self {
+        Self { estimates: Some(Arc::new(estimates)), ..self }
     }
 
     pub fn set_up_in(mut self, time: Duration) -> Self {
@@ -85,11 +134,10 @@ impl Workload {
     /// The job's name is the workload's place in its cluster, which [`place_of`] reads back.
     pub(crate) fn as_job(&self, place: usize) -> NewJob {
         let spec = JobSpec { name: Some(place.to_string()), ..self.spec.clone() };
-        if self.is_open {
-            NewJob::new(spec, vec![page_of(0..self.count)], Intake::Open)
-        } else {
-            NewJob::new(spec, Vec::new(), Intake::Sealed)
-        }
+        let is_listed = self.is_open || spec.function().is_some();
+        let pages = if is_listed { pages_of(&spec, self.count) } else { Vec::new() };
+        let intake = if self.is_open { Intake::Open } else { Intake::Sealed };
+        NewJob { estimates: self.estimates.clone(), ..NewJob::new(spec, pages, intake) }
     }
 }
 
@@ -104,6 +152,9 @@ pub(crate) fn rows_of(tasks: Span) -> Rows {
     rows
 }
 
-pub(crate) fn page_of(tasks: Span) -> Page {
-    Page { source: 0, rows: rows_of(tasks) }
+pub(crate) fn pages_of(spec: &JobSpec, count: u32) -> Vec<Page> {
+    let rows =
+        |count| if spec.function().is_some() { Rows::pack(count, Vec::new()) } else { rows_of(0..count) };
+    let firsts = (0..count).step_by(Rows::MAX_ROWS as usize);
+    firsts.map(|first| Page { source: 0, rows: rows(Rows::MAX_ROWS.min(count - first)) }).collect()
 }

@@ -3,4 +3,5 @@
 mod cluster;
 mod run;
 mod scheduling;
+mod simulate;
 mod support;

@@ -1,9 +1,9 @@
 //! What the head may tell others: only what is durable. And what must be left of a job once it has ended.
 
 use oarsman_core::head::{Effect, LinkId};
-use oarsman_model::client::Command;
+use oarsman_model::client::{Answer, Command};
 use oarsman_model::worker::ToWorker;
-use oarsman_model::{JobId, TaskState};
+use oarsman_model::{JobId, TaskIndex, TaskState};
 
 use crate::cluster::Cluster;
 
@@ -16,6 +16,11 @@ impl Cluster {
             Effect::Commit(_, writes) => {
                 self.note_backups(writes);
                 writes.iter().for_each(|write| self.check_freshness(write));
+            }
+            Effect::Reply(link, Ok(Answer::Tasks(withdrawn))) => {
+                if let Some(&Command::Withdraw { job, .. }) = self.clients.command_on(*link) {
+                    withdrawn.iter().cloned().flatten().for_each(|task| self.check_withdrawn(job, task));
+                }
             }
             Effect::Reply(link, Ok(_)) => {
                 if let Some(command) = self.clients.command_on(*link) {
@@ -33,6 +38,16 @@ impl Cluster {
             }
             Effect::Load(_) => self.audit.loads += 1,
             _ => {}
+        }
+    }
+
+    fn check_withdrawn(&mut self, job: JobId, task: TaskIndex) {
+        if !self.audit.resumed.contains(&job) {
+            let story = self.audit.story(job, task);
+            assert!(story.cancelled_at.is_some(), "durable: task {task} of job {job} was withdrawn too soon");
+            // A local lease need not be durable.
+            let run = story.last_run.filter(|&run| !(self.is_local() && self.may_be_lost(run)));
+            assert_eq!(run, None, "withdrawals: task {task} of job {job} had started");
         }
     }
 

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use oarsman_model::client::Command;
-use oarsman_model::{AttemptId, JobId, RequestId, TaskIndex, TaskSet, WorkerId};
+use oarsman_model::{AttemptId, JobId, JobSpec, RequestId, TaskIndex, TaskSet, WorkerId};
 
 use crate::trees::RunId;
 pub(crate) use troubles::Troubles;
@@ -28,6 +28,8 @@ pub(crate) struct Audit {
     recorded: BTreeSet<RunId>,
     /// The runs whose results each worker has sent, by the serial of their report.
     reported: BTreeMap<WorkerId, BTreeMap<u64, Vec<RunId>>>,
+    /// Function tasks that had succeeded when their runner died.
+    lost_values: BTreeSet<RunId>,
     known_jobs: BTreeSet<(WorkerId, JobId)>,
     /// Workers with a time limit or a signal, which may interrupt their tasks.
     dismissed: BTreeSet<WorkerId>,
@@ -58,9 +60,16 @@ impl Audit {
                 // No audited job is larger, and a set of all indexes is slow to make.
                 self.cancels.entry(*job).or_default().insert(tasks.clone().unwrap_or(0..1 << 20));
             }
+            Command::Withdraw { job, tasks, .. } => {
+                tasks.iter().for_each(|tasks| self.cancels.entry(*job).or_default().insert(tasks.clone()));
+            }
             Command::Resume { job, .. } => drop(self.resumed.insert(*job)),
             _ => {}
         }
+    }
+
+    pub fn note_lost_value(&mut self, run: RunId) {
+        self.lost_values.insert(run);
     }
 
     pub fn note_dismissal(&mut self, worker: WorkerId) {
@@ -77,6 +86,11 @@ impl Audit {
 
     fn has_succeeded(&self, job: JobId, task: TaskIndex) -> bool {
         self.tasks.get(&(job, task)).is_some_and(|story| story.succeeded_at.is_some())
+    }
+
+    /// A cancellation interrupts the whole bundle that it reaches into.
+    fn may_share_cancellation(&self, job: JobId, spec: &JobSpec) -> bool {
+        spec.function().is_some() && self.cancels.contains_key(&job)
     }
 
     fn was_cancelled(&self, AttemptId { job, task, .. }: AttemptId) -> bool {

@@ -7,8 +7,10 @@ use oarsman_core::worker::{Effect, Event, Launch, SETUP};
 use oarsman_model::worker::{FromWorker, ToWorker};
 use oarsman_model::{Amount, AttemptId, Intake, JobId, JobSpec, Outcome, Repeats, TaskIndex};
 
+use super::results::run_of;
+use crate::bundles::split;
 use crate::cluster::{Cluster, Step};
-use crate::trees::{Run, RunId, author_of};
+use crate::trees::{Run, RunId};
 use crate::{HostId, millis, secs};
 
 const INSPECTION: Duration = millis(500);
@@ -36,7 +38,8 @@ impl Cluster {
         match effect {
             Effect::Start(launch) => check_inputs(launch),
             Effect::Send(FromWorker::Report(report)) => {
-                let runs = report.results.iter().map(|result| author_of(&result.stdout.tail)).collect();
+                let runs =
+                    report.results.iter().flat_map(split).filter_map(|result| run_of(&result)).collect();
                 self.audit.reported.entry(process.id).or_default().insert(report.serial, runs);
             }
             Effect::Forget(job) => {
@@ -94,11 +97,13 @@ impl Cluster {
             Some(Outcome::Interrupted) => {
                 self.ledger.jobs[&attempt.job].spec.timeout.is_some()
                     || self.audit.dismissed.contains(&run.worker)
+                    || self.audit.lost_values.contains(&earlier)
             }
             Some(_) => true,
         };
         assert!(
             has_cause
+                || self.audit.may_share_cancellation(attempt.job, &self.ledger.jobs[&attempt.job].spec)
                 || self.may_be_lost(earlier)
                 || self.is_shadow(earlier)
                 || self.audit.was_cancelled(attempt),

@@ -2,24 +2,24 @@
 
 use oarsman_model::{Change, JobId, Judged, Outcome, Repeats, TaskResult, Verdict, WorkerId, Write};
 
+use crate::bundles::split;
 use crate::cluster::Cluster;
 use crate::millis;
 use crate::trees::{RunId, author_of, place_of_chunk};
 
-/// None for a result that the head made up for a lost attempt.
-fn run_of(result: &TaskResult) -> Option<RunId> {
-    (!matches!(result.outcome, Outcome::FateUnknown | Outcome::KillsWorkers))
-        .then(|| author_of(&result.stdout.tail))
+/// None for a result that the head made up for a lost attempt, or a worker for what a bundle left unstarted.
+pub(super) fn run_of(result: &TaskResult) -> Option<RunId> {
+    (!result.stdout.tail.is_empty()).then(|| author_of(&result.stdout.tail))
 }
 
 impl Cluster {
     /// When the head decides on it. By the time it is durable, a local retry may rightly have started.
     pub(super) fn check_freshness(&mut self, write: &Write) {
         let Write::Change { job, change: Change::Reported { results, .. } } = write else { return };
-        for Judged { result, .. } in results {
+        for result in results.iter().flat_map(|judged| split(&judged.result)) {
             let latest = self.audit.story(*job, result.task).last_run;
             assert!(
-                run_of(result)
+                run_of(&result)
                     .is_none_or(|run| Some(run) == latest
                         || (self.is_shadow(run) && result.outcome == Outcome::SUCCESS)),
                 "one result: job {job} took a stale {result:?}"
@@ -55,8 +55,16 @@ impl Cluster {
         match change {
             Change::Reported { worker, results } => {
                 for judged in results {
-                    self.check_result(job, *worker, &judged.result);
-                    self.check_verdict(job, judged);
+                    for result in split(&judged.result) {
+                        self.check_result(job, *worker, &result);
+                        // Interrupted tasks share a verdict, which changes nothing for those that were cancelled.
+                        let is_moot = judged.result.count > 1
+                            && judged.verdict == Verdict::Again
+                            && self.audit.story(job, result.task).cancelled_at.is_some();
+                        if !is_moot {
+                            self.check_verdict(job, &Judged { result, verdict: judged.verdict });
+                        }
+                    }
                 }
             }
             Change::Cancelled(tasks) => {
@@ -93,6 +101,8 @@ impl Cluster {
                     .last_run
                     .filter(|it| !self.audit.recorded.contains(it));
                 stored.spec.repeats == Repeats::AtMostOnce && last_run.is_none_or(|run| self.may_be_lost(run))
+            } else if result.outcome == Outcome::Interrupted {
+                stored.spec.function().is_some()
             } else {
                 self.audit
                     .poisoned
@@ -103,10 +113,13 @@ impl Cluster {
         };
         let run = &self.runs[id];
         let is_true = if result.outcome == Outcome::TimedOut {
-            let is_late = |timeout| run.worked + millis(10) >= timeout || !self.was_timed_well(run);
+            let is_late =
+                |timeout| run.read + run.worked + millis(10) >= timeout || !self.was_timed_well(run);
             run.outcome == Some(Outcome::Interrupted) && stored.spec.timeout.is_some_and(is_late)
         } else {
             run.outcome.as_ref() == Some(&result.outcome)
+                || (result.outcome == Outcome::Interrupted
+                    && self.audit.may_share_cancellation(job, &stored.spec))
         };
         assert!(is_true && run.worker == worker, "one result: {result:?} is not what {run:?} did");
         let is_stored = |chunk| stored.chunks.get(&place_of_chunk(run.attempt, chunk)) == Some(&id);

@@ -52,3 +52,18 @@ pub fn running(cluster: &Cluster, job: JobId) -> usize {
 pub fn failed(cluster: &Cluster, job: JobId) -> Vec<TaskIndex> {
     cluster.progress(job).failed.iter().collect()
 }
+
+/// From the first start to the last end, in seconds.
+pub fn span(cluster: &Cluster, job: JobId) -> f64 {
+    (last_end(cluster, job) - first_start(cluster, job)).as_secs_f64()
+}
+
+pub fn order(cluster: &Cluster, job: JobId) -> Vec<TaskIndex> {
+    cluster.runs(job).map(|run| run.attempt.task).collect()
+}
+
+#[track_caller]
+pub fn assert_explains(cluster: &mut Cluster, job: JobId, words: &str) {
+    let explanation = cluster.explain(job);
+    assert!(explanation.contains(words), "{explanation}");
+}

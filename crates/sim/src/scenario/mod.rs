@@ -1,17 +1,22 @@
 //! Makes up a cluster, its jobs and its faults from a seed, and plays them out.
 
+mod jobs;
+
 use std::time::Duration;
 
 use oarsman_core::head::Mode;
 use oarsman_core::worker::Leave;
 use oarsman_model::client::{Command, Steering};
-use oarsman_model::{Amount, Intake, JobId, JobSpec, Repeats, Resources};
+use oarsman_model::worker::Vitals;
+use oarsman_model::{Amount, Intake, JobId, Resources};
 
 use crate::host::name_of;
 use crate::random::Random;
-use crate::{Cluster, Direction, Fault, Machine, Settings, Task, Workload, millis, secs, tasks};
+use crate::{Access, Cluster, Direction, Fault, Machine, Settings, millis, secs};
+use jobs::{POLICIES, wild_estimates};
 
 const GIB: u64 = 1 << 30;
+const BANDWIDTH: u64 = 10 << 20;
 const FAULT_KINDS: u32 = 17;
 /// Longer than any fault, with the time that it takes to recover from one.
 const SETTLING: Duration = secs(30);
@@ -29,6 +34,7 @@ pub fn run_random_scenario(seed: u64, is_traced: bool) -> Cluster {
         ..Settings::default()
     };
     let mut scenario = Scenario { cluster: Cluster::new(settings), random };
+    scenario.cluster.add_storage(scenario.random.pick(&[Access::OneReader, Access::Shared]), BANDWIDTH);
     scenario.add_machines();
     scenario.submit();
     scenario.wreak_havoc();
@@ -123,7 +129,7 @@ impl Scenario {
         let Some(job) = self.some_job() else { return };
         let (request, random) = (self.cluster.new_request(), &mut self.random);
         let is_served = !self.cluster.is_local();
-        let command = match random.number(0..=13) {
+        let command = match random.number(0..=19) {
             0 => Command::Cancel { job, tasks: None },
             1 | 2 => {
                 let first = random.number(0..=8);
@@ -144,6 +150,31 @@ impl Scenario {
                 action: random.pick(&[Steering::Drain, Steering::Disable, Steering::Enable]),
             },
             10 if is_served => return self.add_lesser_machine(),
+            11 => {
+                Command::SetPolicy { job: random.percent(50).then_some(job), policy: random.pick(&POLICIES) }
+            }
+            12 => Command::Estimate { job, estimates: wild_estimates(random.number(0..=60), random).into() },
+            13 | 14 => {
+                let tasks = (0..2).map(|_| random.number(0..=40)).collect::<Vec<_>>();
+                Command::Withdraw {
+                    job,
+                    tasks: tasks.into_iter().map(|first| first..first + random.number(1..=20)).collect(),
+                    recall: random.percent(70),
+                }
+            }
+            15 => {
+                let (cpus_elsewhere, memory_elsewhere) =
+                    (random.pick(&[0.0, 0.6, 2.0, 64.0]), random.pick(&[0, 0, 7 * GIB]));
+                let host = random.below(self.cluster.hosts.len());
+                return self
+                    .cluster
+                    .set_vitals(host, Vitals { cpus_elsewhere, memory_elsewhere, ..Vitals::default() });
+            }
+            16 => {
+                return self
+                    .cluster
+                    .set_bandwidth(0, random.pick(&[BANDWIDTH / 4, BANDWIDTH, BANDWIDTH * 10]));
+            }
             _ => return self.submit(),
         };
         self.cluster.call(command);
@@ -174,40 +205,6 @@ impl Scenario {
         self.cluster.call(Command::Submit { request, jobs });
     }
 
-    fn workload(&mut self) -> Workload {
-        let random = &mut self.random;
-        let (longest, most) = random.pick(&[
-            (millis(10), 60),
-            (millis(300), 40),
-            (secs(4), 12),
-            (secs(20), 6),
-            (secs(20), 6),
-            (secs(70), 2),
-        ]);
-        let mut rate = |chance, percent| if random.percent(chance) { percent } else { 0 };
-        let (failing, hungry, talkative, slow) = (rate(40, 30), rate(15, 30), rate(10, 20), rate(20, 5));
-        let poisonous = rate(if self.cluster.is_local() { 0 } else { 6 }, (200 / most).min(40));
-        let seed = random.bits();
-        let mut workload = tasks(random.number(0..=most)).each(move |index, task| {
-            let mut random = Random::new(seed ^ u64::from(index) << 32);
-            *task = Task {
-                duration: random.up_to(longest) + if random.percent(slow) { secs(5) } else { secs(0) },
-                memory: if random.percent(hungry) { 3 * GIB } else { 0 },
-                failing_attempts: if random.percent(failing) { random.pick(&[1, 2, u32::MAX]) } else { 0 },
-                is_poison: random.percent(poisonous),
-                chunks: if random.percent(talkative) { random.pick(&[1, 3, 20]) } else { 0 },
-                ignores_stop: random.percent(20),
-            };
-        });
-        if random.percent(15) {
-            workload = workload.open();
-        }
-        if random.percent(20) {
-            workload = workload.set_up_in(random.up_to(secs(2)));
-        }
-        workload.with(|spec| vary_settings(spec, longest, random))
-    }
-
     /// Once faults stop, every job must end and leave nothing behind.
     fn wind_down(&mut self) {
         let cluster = &mut self.cluster;
@@ -227,26 +224,4 @@ impl Scenario {
         cluster.run_for(SETTLING);
         cluster.audit_aftermath();
     }
-}
-
-fn vary_settings(spec: &mut JobSpec, longest_task: Duration, random: &mut Random) {
-    let amount = |text: &str| text.parse::<Amount>().expect("these are all amounts");
-    spec.request.cpus = amount(random.pick(&["1", "1", "1", "1", "0.5", "2", "4"]));
-    spec.request.memory = random.pick(&[0, GIB, GIB, 2 * GIB]);
-    if random.percent(20) {
-        spec.request.gpus = amount(random.pick(&["0.25", "0.4", "1", "2"]));
-    }
-    if random.percent(8) {
-        spec.request.named.insert("licence".into(), Amount::ONE);
-    }
-    spec.repeats =
-        random.pick(&[Repeats::OneAtATime, Repeats::OneAtATime, Repeats::Idempotent, Repeats::AtMostOnce]);
-    spec.retries = random.pick(&[0, 0, 1, 3]);
-    spec.priority = random.pick(&[0, 0, 0, -1, 1]);
-    spec.timeout = random.percent(20).then(|| random.time(longest_task / 4..=longest_task));
-    spec.time_request = random.percent(10).then_some(longest_task);
-    spec.max_failures = random.percent(15).then(|| random.number(1..=3));
-    spec.max_running = random.percent(25).then(|| random.number(1..=3));
-    spec.max_workers = random.percent(15).then(|| random.number(1..=2));
-    spec.on_done = random.percent(20).then(|| b"notify".to_vec());
 }
