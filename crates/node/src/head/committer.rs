@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use oarsman_core::head::{CommitId, Event};
 use oarsman_ledger::LedgerError;
-use oarsman_model::{Write, calendar_millis};
+use oarsman_model::{Change, Write, calendar_millis};
 use tokio::sync::oneshot;
 
 use super::{HeadHandle, Notice, Store};
@@ -95,7 +95,12 @@ impl Committer<'_> {
             store.transactions.send_modify(|count| *count += 1);
             Ok::<_, LedgerError>(Ok(*store.transactions.borrow()))
         })?;
-        store.has_changed.notify_all();
+        // A follower that looks in vain holds the ledger just when a lease needs it.
+        if writes.iter().any(|write| {
+            matches!(write, Write::Change { change: Change::Reported { .. }, .. } | Write::Checkpoint { .. })
+        }) {
+            store.has_changed.notify_all();
+        }
         if let Some(replica) = &mut self.replica {
             replica.follow(transaction, Arc::new(writes), at);
         }
