@@ -8,6 +8,7 @@ mod machine;
 mod report;
 mod run;
 mod simulate;
+mod site;
 mod text;
 mod values;
 
@@ -89,6 +90,15 @@ enum Action {
     Token(cluster::Token),
     /// Bring the served head's ledger back from its backup
     Restore(cluster::Restore),
+    /// Manage the batch systems and hosts that workers come from
+    #[command(subcommand)]
+    Site(site::SiteAction),
+    /// Carry workers' links into a tunnel, on a login host
+    #[command(hide = true)]
+    Forward {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Serve the Python package over stdin and stdout
     #[command(hide = true)]
     Bridge(bridge::Bridge),
@@ -116,6 +126,8 @@ fn perform(Call { connect, action }: Call, program: Program) -> Result<ExitCode>
         Action::Cancel(cancel) => cancel.perform(directory),
         Action::Explain(explain) => explain.perform(directory),
         Action::Policy(policy) => policy.perform(directory),
+        Action::Site(site) => site.perform(directory),
+        Action::Forward { arguments } => Ok(oarsman_sites::forward(&arguments)?),
         Action::Simulate(simulate) => simulate.perform(),
         Action::Fetch(fetch) => fetch.perform(directory),
         Action::Token(token) => token.perform(directory),

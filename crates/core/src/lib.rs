@@ -6,4 +6,5 @@
 
 mod dispatch;
 pub mod head;
+pub mod sites;
 pub mod worker;

@@ -82,6 +82,9 @@ impl Ledger {
                 params![job_key(*job), encode(estimates)],
             ),
             Write::Policy(policy) => self.store(&Self::write_setting(Self::POLICY, policy), at),
+            Write::Allocation { tag, allocation } => {
+                self.set_named("allocation", tag, allocation.as_ref().map(encode))
+            }
             Write::Remove(job) => self.remove(*job),
             Write::Trim { job, before } => self.trim(*job, *before),
             Write::Chunk { job, chunk, provisional } => {

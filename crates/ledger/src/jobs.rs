@@ -133,6 +133,10 @@ impl Ledger {
         })
     }
 
+    pub fn allocations(&self) -> Result<Vec<oarsman_model::site::Allocation>> {
+        Ok(self.named("allocation")?.into_iter().map(|(_, allocation)| allocation).collect())
+    }
+
     pub fn tokens(&self) -> Result<Vec<Token>> {
         Ok(self
             .named("token")?

@@ -20,6 +20,6 @@ CREATE TABLE blobs (blob BLOB, start INTEGER, len INTEGER, bytes BLOB, UNIQUE (b
 
 CREATE TABLE requests (serial INTEGER PRIMARY KEY, request BLOB);
 CREATE TABLE workers (id INTEGER PRIMARY KEY, name TEXT);
--- kind: 'setting', 'token' or 'disabled'.
+-- kind: 'setting', 'token', 'allocation' or 'disabled'.
 CREATE TABLE named (kind TEXT, name TEXT, value BLOB, PRIMARY KEY (kind, name)) WITHOUT ROWID;
 CREATE TABLE estimates (job INTEGER PRIMARY KEY, estimates BLOB);

@@ -5,7 +5,7 @@
 //! head/     the same for the served head
 //! pool-ID/  the same for the unnamed jobs of a Python or Rust program, while it runs
 //! history/  tasks' times and memory in earlier runs
-//! join.toml, client.toml
+//! join.toml, client.toml, sites.toml
 //! ```
 
 use std::ffi::OsStr;
@@ -58,6 +58,10 @@ impl StateDir {
             JobId::Run(number) => self.0.join("runs").join(number.to_string()),
             JobId::Served(_) => self.head(),
         }
+    }
+
+    pub fn sites_file(&self) -> PathBuf {
+        self.0.join("sites.toml")
     }
 
     pub fn history(&self) -> PathBuf {

@@ -43,10 +43,15 @@ impl Credentials {
         let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
         // A temporary file has mode 0600 from the start.
         let mut file = NamedTempFile::new_in(folder)?;
-        file.write_all(toml::to_string(self).map_err(io::Error::other)?.as_bytes())?;
+        file.write_all(self.to_text().as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(&path)?;
         File::open(folder)?.sync_all()
+    }
+
+    /// It holds the secret.
+    pub fn to_text(&self) -> String {
+        toml::to_string(self).expect("credentials are all text")
     }
 
     pub fn is_worker(&self) -> bool {

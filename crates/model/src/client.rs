@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::site::{Site, SiteView};
 use crate::worker::Vitals;
 use crate::{
     BlobId, Chunk, Estimates, Intake, JobId, JobRecord, JobSpec, Judged, OutputPlace, Page, PolicyName,
@@ -76,6 +77,12 @@ pub enum Command {
         policy: PolicyName,
     },
     Policy,
+    /// Replaces all sites. The one that is `resumed` is forgiven its faults.
+    SetSites {
+        sites: Vec<Site>,
+        resumed: Option<String>,
+    },
+    Sites,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -207,6 +214,7 @@ pub enum Answer {
     Tokens(Vec<(String, Role)>),
     Tasks(Vec<Span>),
     Policy(PolicyName),
+    Sites(Vec<SiteView>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -249,6 +257,7 @@ pub struct WorkerView {
     pub vitals: Vitals,
     /// As measured on its tasks; a usual worker has 1.
     pub speed: f32,
+    pub allocation: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -339,11 +348,20 @@ impl Request {
                 Role::Admin
             }
             Self::Command(
-                Command::Steer { .. } | Command::Remove(_) | Command::SetPolicy { job: None, .. },
+                Command::Steer { .. }
+                | Command::Remove(_)
+                | Command::SetPolicy { job: None, .. }
+                | Command::SetSites { .. },
             )
             | Self::Query(Query::Tokens)
             | Self::Store(Store::Token { .. } | Store::RevokeToken(_)) => Role::Admin,
-            Self::Command(Command::Running(_) | Command::Explain(_) | Command::Workers | Command::Policy)
+            Self::Command(
+                Command::Running(_)
+                | Command::Explain(_)
+                | Command::Workers
+                | Command::Policy
+                | Command::Sites,
+            )
             | Self::Query(_) => Role::Viewer,
             Self::Command(_) | Self::Store(_) => Role::Submitter,
         }

@@ -12,6 +12,7 @@ mod resources;
 mod result;
 pub mod runner;
 mod scheduling;
+pub mod site;
 mod task_set;
 pub mod template;
 mod time;

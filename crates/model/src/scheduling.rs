@@ -14,6 +14,10 @@ pub struct Scheduling {
     pub start_interval: Option<Duration>,
     /// Whose share of the cluster the job takes. The head fills it in from the token.
     pub user: String,
+    /// The sites that may be asked for workers; any, if empty.
+    pub sites: Vec<String>,
+    /// Above 1, a task takes so many whole workers of one allocation.
+    pub nodes: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

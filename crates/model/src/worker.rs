@@ -43,6 +43,24 @@ pub struct Hello {
     pub jobs: Vec<(JobId, u32)>,
     /// Every attempt that it has started and that is not yet committed. It has let go of all else.
     pub claims: Vec<Claim>,
+    pub place: Place,
+    /// Of the task of several nodes that it runs.
+    pub companions: Vec<WorkerId>,
+}
+
+/// Where a worker is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub host: String,
+    /// The batch job that it is part of.
+    pub allocation: Option<String>,
+}
+
+/// A worker that stands by while another runs a task of several nodes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Companion {
+    pub worker: WorkerId,
+    pub host: String,
 }
 
 /// An attempt at one task, or at a bundle of function tasks.
@@ -109,6 +127,8 @@ pub enum ToWorker {
     Forget(JobId),
     /// Finish what is running, then leave.
     Drain,
+    /// Whether it is a companion, which does not count as idle.
+    StandBy(bool),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,4 +140,5 @@ pub struct Lease {
     pub lanes: u32,
     /// The memory for each of these tasks: the job's request, or more after an out-of-memory kill.
     pub memory: u64,
+    pub companions: Vec<Companion>,
 }

@@ -18,6 +18,11 @@ pub enum Write {
     },
     /// For jobs that name none.
     Policy(crate::PolicyName),
+    /// None once it has left its queue.
+    Allocation {
+        tag: String,
+        allocation: Option<Box<crate::site::Allocation>>,
+    },
     Page {
         job: JobId,
         first_row: u32,

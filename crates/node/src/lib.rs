@@ -8,10 +8,12 @@ pub mod delivery;
 mod error;
 mod head;
 pub mod history;
+mod listening;
 pub mod local;
 mod ownership;
 pub mod printer;
 pub mod serve;
+mod sites;
 pub mod worker;
 
 pub use connection::Connection;

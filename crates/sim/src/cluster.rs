@@ -10,6 +10,7 @@ use oarsman_core::worker::SETUP;
 use oarsman_model::{JobId, Progress, WorkerId};
 
 use crate::audit::Audit;
+use crate::batch::{Batch, BatchStep};
 use crate::clients::Clients;
 use crate::head::{HeadHost, HeadStep};
 use crate::host::{Host, WorkerStep};
@@ -73,6 +74,7 @@ pub(crate) enum Step {
     Work(RunId),
     Read(StorageId),
     Call(usize),
+    Batch(BatchStep),
     Inspect,
 }
 
@@ -85,6 +87,7 @@ pub struct Cluster {
     steps_at_once: u32,
     pub(crate) head: HeadHost,
     pub(crate) ledger: Ledger,
+    pub(crate) batch: Batch,
     pub(crate) hosts: Vec<Host>,
     pub(crate) network: Network,
     pub(crate) storages: Vec<Storage>,
@@ -107,6 +110,7 @@ impl Cluster {
             steps_at_once: 0,
             head: HeadHost::default(),
             ledger: Ledger::default(),
+            batch: Batch::default(),
             hosts: Vec::new(),
             network: Network::default(),
             storages: Vec::new(),
@@ -220,6 +224,7 @@ impl Cluster {
             Step::Work(run) => self.finish_stretch(run),
             Step::Read(storage) => self.finish_read(storage),
             Step::Call(call) => self.place_call(call),
+            Step::Batch(step) => self.step_batch(step),
             Step::Inspect => self.inspect(),
         }
         true

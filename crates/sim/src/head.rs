@@ -72,6 +72,7 @@ impl Cluster {
         self.head.process = Some(HeadProcess { core, clock, commits: VecDeque::new() });
         self.note_head_is_back();
         self.tell_head(Event::Tick);
+        self.enlist();
         if self.is_local() {
             (0..self.hosts.len()).for_each(|host| self.start_worker(host));
         }
@@ -145,6 +146,9 @@ impl Cluster {
                 );
             }
             Effect::Reply(link, reply) => self.hear_reply(link, reply),
+            Effect::Errand(site, errand) => self.send_errand(site.name, errand),
+            Effect::Stranded(text) | Effect::Warning(text) => self.batch.notices.push(text),
+            Effect::SiteLeft(_) => {}
             Effect::Close(link) => self.drop_link(link, Direction::Down),
             Effect::WorkerLost { name } => self.head.lost_workers.push(name),
             Effect::JobEnded { job, spec, .. } => {

@@ -116,8 +116,15 @@ impl Cluster {
         let id = WorkerId(self.random.bits() >> 24);
         self.trace(format_args!("w{host} starts as {id:?}"));
         let Machine { capacity, idle_timeout, time_limit, .. } = self.hosts[host].machine.clone();
-        let config =
-            Config { id, name: name_of(host), capacity, idle_timeout, time_limit, is_local: self.is_local() };
+        let config = Config {
+            place: self.batch.places.get(&host).cloned().unwrap_or_default(),
+            id,
+            name: name_of(host),
+            capacity,
+            idle_timeout,
+            time_limit,
+            is_local: self.is_local(),
+        };
         if time_limit.is_some() {
             self.audit.note_dismissal(id);
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use oarsman_core::head::Recovered;
+use oarsman_model::site::Allocation;
 use oarsman_model::{
     Change, Estimates, JobId, JobRecord, JobSpec, OutputPlace, PolicyName, Progress, RequestId, WorkerId,
     Write,
@@ -28,6 +29,7 @@ pub(crate) struct Ledger {
     pub unended: BTreeSet<JobId>,
     pub requests: Vec<(RequestId, Vec<JobId>)>,
     pub disabled: BTreeSet<String>,
+    pub allocations: BTreeMap<String, Allocation>,
     last_job: Option<JobId>,
     policy: PolicyName,
     estimates: BTreeMap<JobId, Arc<Estimates>>,
@@ -78,6 +80,8 @@ impl Ledger {
             Write::Worker { worker, name } => drop(self.workers.insert(worker, name)),
             Write::Disabled { name, disabled: true } => drop(self.disabled.insert(name)),
             Write::Disabled { name, disabled: false } => drop(self.disabled.remove(&name)),
+            Write::Allocation { tag, allocation: Some(it) } => drop(self.allocations.insert(tag, *it)),
+            Write::Allocation { tag, allocation: None } => drop(self.allocations.remove(&tag)),
             // A task's value follows from its index.
             Write::Page { .. } => {}
             other => panic!("the core does not write {other:?}"),

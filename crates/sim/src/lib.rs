@@ -14,6 +14,7 @@
 //! ```
 
 mod audit;
+mod batch;
 mod bundles;
 mod clients;
 mod cluster;
@@ -30,6 +31,7 @@ mod trees;
 pub mod what_if;
 mod workload;
 
+pub use batch::{BatchJob, Mishap, Queue, Trial, run_random_batch_scenario};
 pub use cluster::{Cluster, Settings};
 pub use faults::Fault;
 pub use head::Effort;

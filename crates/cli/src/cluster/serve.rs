@@ -46,14 +46,19 @@ pub struct Restore {
 impl Serve {
     pub fn perform(self, directory: &Directory) -> Result<()> {
         let Self { listen, advertise, backup, on_worker_lost, take_over } = self;
+        let sites = crate::site::Definitions::select(&directory.state, &[])?;
         let log =
             |line: &str| say!("{} {}", humantime::format_rfc3339_seconds(SystemTime::now()), printable(line));
-        serve(&directory.state, ServeOptions { listen, advertise, backup, on_worker_lost, take_over }, log)
-            .map_err(|error| match error {
-                NodeError::Ledger { source: LedgerError::Damaged(_), .. } => Error::from(error)
-                    .with_help("it was left as it is; `oarsman restore BACKUP` brings back a copy"),
-                error => error.into(),
-            })
+        serve(
+            &directory.state,
+            ServeOptions { sites, listen, advertise, backup, on_worker_lost, take_over },
+            log,
+        )
+        .map_err(|error| match error {
+            NodeError::Ledger { source: LedgerError::Damaged(_), .. } => Error::from(error)
+                .with_help("it was left as it is; `oarsman restore BACKUP` brings back a copy"),
+            error => error.into(),
+        })
     }
 }
 

@@ -164,8 +164,13 @@ impl Submit {
             Some(file) => graph::read(file)?,
             None => {
                 let mut job = options.build(true)?;
+                let sites = if directory.is_remote() {
+                    Vec::new()
+                } else {
+                    crate::site::Definitions::select(&directory.state, &job.spec.scheduling.sites)?
+                };
                 if options.job.dry_run {
-                    return job::print_commands(job).map(|()| ExitCode::SUCCESS);
+                    return job::print_commands(job, &sites).map(|()| ExitCode::SUCCESS);
                 }
                 job.spec.after = options.after.iter().map(|id| served_id(id)).collect::<Result<_>>()?;
                 job.spec.after_each =

@@ -12,6 +12,7 @@ use oarsman_node::worker::{Cluster, run_served};
 
 use crate::{machine, values};
 
+const BATCH_JOB_IDS: [&str; 3] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"];
 const RAM_DISK: &str = "/dev/shm";
 
 #[derive(Args)]
@@ -25,6 +26,9 @@ pub struct Worker {
     /// [default: the host's name]
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     name: Option<String>,
+    /// The batch job that it is part of, whose workers can share a task of several nodes [default: from the batch system]
+    #[arg(long, value_name = "TAG")]
+    allocation: Option<String>,
     /// A copy of the head's join.toml [default: the one in the state folder]
     #[arg(long, value_name = "FILE")]
     join: Option<PathBuf>,
@@ -74,7 +78,11 @@ impl Worker {
 
     fn work(self, directory: &Directory) -> Result<()> {
         let mut options = machine::worker_options(self.jobs, &self.resource)?;
-        options.name = self.name.unwrap_or(options.name);
+        let in_allocation = self.allocation.as_ref().map(|tag| format!("{}.{tag}", options.name));
+        options.name = self.name.or(in_allocation).unwrap_or(options.name);
+        options.allocation = self.allocation.or_else(|| {
+            BATCH_JOB_IDS.into_iter().find_map(|name| Some(format!("{name}={}", std::env::var(name).ok()?)))
+        });
         options.capacity.memory = self.mem.unwrap_or(options.capacity.memory);
         if let Some(count) = self.gpus.map(usize::from) {
             if options.gpus.is_empty() {

@@ -56,7 +56,8 @@ pub fn for_each_task(
 }
 
 /// For `--dry-run`.
-pub fn print_commands(Job { spec, feed }: Job) -> Result<()> {
+pub fn print_commands(Job { spec, feed }: Job, sites: &[oarsman_model::site::Site]) -> Result<()> {
+    let mut estimates = None;
     let (mut feed, mut out, mut next_task) = (feed.into_whole_rows(), crate::text::stdout(), 0);
     while let Some(batch) = feed.next_batch()? {
         for_each_task(&spec, &batch, &mut next_task, |task| {
@@ -65,6 +66,11 @@ pub fn print_commands(Job { spec, feed }: Job) -> Result<()> {
             )?)
         })?;
         out.flush()?;
+        estimates = batch.estimates;
     }
-    Ok(())
+    if sites.is_empty() {
+        Ok(())
+    } else {
+        crate::site::show_plan(&spec, next_task, estimates.as_deref(), sites)
+    }
 }

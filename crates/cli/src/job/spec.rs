@@ -87,9 +87,7 @@ impl JobOptions {
                 self.folder()?.into_os_string().into_vec(),
             )
         };
-        if let Some(survey) = self.scheduling.survey(&spec, &Directory::from_env()?.state)?
-            && !self.dry_run
-        {
+        if let Some(survey) = self.scheduling.survey(&spec, &Directory::from_env()?.state)? {
             feed.add_survey(survey);
         }
         Ok(Job { spec, feed })

@@ -42,6 +42,12 @@ pub struct SchedulingOptions {
     /// Start at most so many tasks: 10/s, 30/m or 5/h
     #[arg(long, value_name = "N/TIME", value_parser = values::interval, allow_negative_numbers = true)]
     rate: Option<Duration>,
+    /// Get workers from this site; see `oarsman site` [default: under `submit`, any]
+    #[arg(long, value_name = "NAME")]
+    pub site: Vec<String>,
+    /// Give each task so many whole nodes of one allocation, listed in $OARSMAN_HOSTFILE
+    #[arg(long, value_name = "N", value_parser = values::positive_count)]
+    nodes: Option<u32>,
 }
 
 pub struct Survey {
@@ -63,6 +69,8 @@ impl SchedulingOptions {
             storage: self.storage.clone(),
             start_interval: self.rate,
             user: String::new(),
+            sites: self.site.clone(),
+            nodes: self.nodes.unwrap_or(0),
         }
     }
 

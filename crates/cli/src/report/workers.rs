@@ -39,6 +39,7 @@ struct WorkerLine<'a> {
     memory: u64,
     gpus: f64,
     resources: BTreeMap<&'a str, f64>,
+    allocation: Option<&'a str>,
     speed: f32,
     cpus_elsewhere: f32,
     load: f32,
@@ -71,6 +72,7 @@ impl Workers {
                     .iter()
                     .map(|(name, amount)| (name.as_str(), amount.as_f64()))
                     .collect(),
+                allocation: worker.allocation.as_deref(),
                 speed: worker.speed,
                 cpus_elsewhere: worker.vitals.cpus_elsewhere,
                 load: worker.vitals.load,

@@ -10,7 +10,7 @@ use clap::Args;
 use oarsman::{Directory, Error, Result};
 
 use oarsman_model::{Amount, Change, Intake, JobId, JobSpec, Progress};
-use oarsman_node::local::RunLedger;
+use oarsman_node::local::{RunLedger, Workforce};
 use oarsman_node::worker::WorkerOptions;
 
 use crate::job::{self, Job, JobOptions};
@@ -27,6 +27,8 @@ pub struct Run {
     /// How much of a named resource this machine has
     #[arg(long, value_name = "NAME=N", value_parser = values::named_amount, help_heading = "Resources")]
     offer: Vec<(String, Amount)>,
+    #[command(flatten)]
+    port: Port,
 }
 
 #[derive(Args)]
@@ -48,6 +50,19 @@ pub struct Resume {
     /// No progress bar and no closing summary
     #[arg(short, long)]
     quiet: bool,
+    #[command(flatten)]
+    port: Port,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "With --site")]
+struct Port {
+    /// Where workers connect
+    #[arg(long, value_name = "HOST:PORT", default_value = "0.0.0.0:0")]
+    listen: String,
+    /// The name or address that they should dial [default: this host's own]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    advertise: Vec<String>,
 }
 
 impl Run {
@@ -55,10 +70,11 @@ impl Run {
         machine::check_open_files()?;
         let job = self.job.build(|_| None)?;
         if self.job.dry_run {
-            return job::print_commands(job).map(|()| ExitCode::SUCCESS);
+            let job_spec = job.spec.clone();
+            return job::print_commands(job, &sites_of(&job_spec, directory)?).map(|()| ExitCode::SUCCESS);
         }
         let Job { spec, mut feed } = job;
-        let worker = worker_for(&spec, &self.offer)?;
+        let worker = self.port.workforce(&spec, &self.offer, directory)?;
         let Some(mut first) = feed.next_batch()?.filter(|batch| !batch.ends_without_tasks(&spec.inputs))
         else {
             say!("there are no inputs, so nothing was run");
@@ -118,7 +134,7 @@ impl Resume {
             Arc::make_mut(&mut spec).max_running = self.jobs;
         }
         let offer = [ledger.offer()?, self.offer].concat();
-        let worker = worker_for(&spec, &offer)?;
+        let worker = self.port.workforce(&spec, &offer, directory)?;
         if self.jobs.is_some() {
             ledger.change_spec(spec.clone())?;
         }
@@ -153,6 +169,37 @@ impl Resume {
             );
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Port {
+    fn workforce(
+        &self,
+        spec: &JobSpec,
+        offer: &[(String, Amount)],
+        directory: &Directory,
+    ) -> Result<Workforce> {
+        let sites = sites_of(spec, directory)?;
+        if sites.is_empty() && spec.scheduling.nodes > 1 {
+            return Err(Error::invalid("--nodes needs --site, or a served cluster"));
+        }
+        if sites.is_empty() {
+            return worker_for(spec, offer).map(Workforce::Worker);
+        }
+        crate::site::check_fit(spec, &sites)?;
+        if let Err(error) = job::check_programs(spec) {
+            say!("warning: on this machine, {error}");
+        }
+        Ok(Workforce::Sites { sites, listen: self.listen.clone(), advertise: self.advertise.clone() })
+    }
+}
+
+/// A run uses only the sites that it names.
+fn sites_of(spec: &JobSpec, directory: &Directory) -> Result<Vec<oarsman_model::site::Site>> {
+    if spec.scheduling.sites.is_empty() {
+        Ok(Vec::new())
+    } else {
+        crate::site::Definitions::select(&directory.state, &spec.scheduling.sites)
     }
 }
 

@@ -13,7 +13,7 @@ use oarsman_node::Notice;
 use oarsman_node::history::History;
 use oarsman_node::local::{LocalRun, RunLedger, RunOptions};
 use oarsman_node::printer::Printer;
-use oarsman_node::worker::{Order, WorkerOptions};
+use oarsman_node::worker::Order;
 
 use super::Screen;
 use crate::job::Feed;
@@ -33,7 +33,7 @@ pub struct Plan {
     pub ledger: RunLedger,
     pub spec: Arc<JobSpec>,
     pub progress: Progress,
-    pub worker: WorkerOptions,
+    pub worker: oarsman_node::local::Workforce,
     pub screen: Screen,
     pub printer: Printer,
     pub opening: Opening,
@@ -173,6 +173,9 @@ impl Supervisor {
             Event::StreamFailed(error) => self.input_failure = Some(error),
             Event::OpeningFailed(error) => self.fail(error),
             Event::Notice(Notice::Fatal(error)) => self.fail(error.into()),
+            Event::Notice(Notice::Stranded(reason)) if self.signal.is_none() => {
+                self.fail(Error::engine(crate::text::printable(&reason)))
+            }
             Event::Notice(Notice::Warning(warning)) => self.screen.say(&format!("warning: {warning}")),
             Event::Notice(Notice::Stalled(cause)) => {
                 cause.iter().for_each(|cause| {
@@ -190,7 +193,7 @@ impl Supervisor {
                 let settle = move || drop(head.settle().map(|()| events.send(Event::Settled).is_ok()));
                 return self.failure.is_some() || std::thread::Builder::new().spawn(settle).is_err();
             }
-            Event::Notice(Notice::Info(_) | Notice::WorkerLost(_)) => {}
+            Event::Notice(Notice::Info(_) | Notice::Stranded(_) | Notice::WorkerLost(_)) => {}
             Event::Signal(SIGTSTP) => {
                 self.screen.clear();
                 self.run.worker.suspend();

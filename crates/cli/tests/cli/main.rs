@@ -4,4 +4,5 @@ mod cluster;
 mod run;
 mod scheduling;
 mod simulate;
+mod sites;
 mod support;

@@ -25,7 +25,9 @@ pub struct Finished {
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        // Under `.ci/services`, not every batch job sees the usual place.
+        let parent = std::env::var_os("OARSMAN_TEST_FOLDER").map_or_else(std::env::temp_dir, PathBuf::from);
+        Self(tempfile::tempdir_in(parent).unwrap())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

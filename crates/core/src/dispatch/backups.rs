@@ -36,6 +36,7 @@ impl Job {
                 && !self.spec.staging.is_used();
         self.spec.repeats == Repeats::Idempotent
             && !shares_files
+            && self.spec.scheduling.nodes <= 1
             && self.ready_count() == 0
             && self.progress.halt.is_none()
             && self.rate.get().is_some()

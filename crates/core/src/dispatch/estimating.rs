@@ -96,6 +96,7 @@ impl Dispatcher {
             |task: &TaskIndex| *task >= job.progress.total || job.progress.unfinished.contains(*task);
         job.samples = sampled.map(|(task, _)| task).filter(is_to_come).map(|task| (task, None)).collect();
         job.ranking = Some(Box::new(Ranking::new(estimates, &job.ready)));
+        job.site_rates.clear();
         job.rate = Ratio::default();
         // What it has learnt is in the old unit of cost.
         self.stop_reading(id);
@@ -104,8 +105,12 @@ impl Dispatcher {
 
     pub(super) fn learn_time(&mut self, id: JobId, worker: WorkerId, result: &TaskResult) {
         let (seconds, has_peers) = (result.usage.wall().as_secs_f64(), self.members.len() > 1);
+        let site = self.members[&worker].site.clone();
         let job = self.job_mut(id);
         let cost = job.cost_of(result.tasks());
+        if let Some((site, _)) = site {
+            job.site_rates.entry(site).or_default().add(seconds, cost);
+        }
         let expected = job.rate.get().map(|rate| rate * cost);
         job.rate.add(seconds, cost);
         if let Some(sample) = job.samples.get_mut(&result.task) {

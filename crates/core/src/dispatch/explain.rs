@@ -47,7 +47,7 @@ impl Dispatcher {
             (member.is_draining, WorkerState::Draining),
             (self.disabled.contains(&member.name), WorkerState::Disabled),
             (self.now < member.set_aside_until, WorkerState::SetAside),
-            (!member.shares.is_empty(), WorkerState::Busy),
+            (!member.shares.is_empty() || member.leader.is_some(), WorkerState::Busy),
         ]
         .into_iter()
         .find_map(|(applies, state)| applies.then_some(state));
@@ -58,6 +58,7 @@ impl Dispatcher {
             running: member.shares.values().map(|share| share.running.len() as u32).sum(),
             time_left: (member.leaves_at != Moment::NEVER).then(|| member.leaves_at - self.now),
             vitals: member.vitals,
+            allocation: member.allocation.clone(),
             speed: member.pace.speed() as f32,
         }
     }

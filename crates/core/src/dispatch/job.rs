@@ -45,6 +45,10 @@ pub(super) struct Job {
     /// Attempts that run beside a newer one.
     pub shadows: BTreeMap<(TaskIndex, WorkerId), Shadow>,
     pub backed_up: TaskSet,
+    /// For tasks that were interrupted, the most seconds that they had run.
+    pub outlasted: BTreeMap<TaskIndex, f64>,
+    /// Seconds per cost, at each site.
+    pub site_rates: BTreeMap<String, Ratio>,
     pub family: Family,
     pub health: Health,
     /// The worker on which a task that waits for its retry failed.
@@ -89,6 +93,8 @@ impl Job {
             ready: TaskSet::default(),
             picky: TaskSet::default(),
             unwanted: TaskSet::default(),
+            outlasted: BTreeMap::new(),
+            site_rates: BTreeMap::new(),
             family: Family::default(),
             health: Health::default(),
             failed_on: BTreeMap::new(),

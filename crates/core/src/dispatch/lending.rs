@@ -77,8 +77,17 @@ impl Dispatcher {
             if self.objection(id, worker).is_some() {
                 continue;
             }
-            let Some(pick) = self.pick(id, worker, 1) else { continue };
-            if std::mem::take(&mut is_empty) || unreserved.fits(&pick.request) {
+            let Some(mut pick) = self.pick(id, worker, 1) else { continue };
+            if self.jobs[&id].spec.scheduling.nodes > 1 {
+                pick.request.cpus = capacity.cpus;
+            }
+            if (is_empty || unreserved.fits(&pick.request))
+                && let Some(companions) = self.gather(id, worker)
+            {
+                is_empty = false;
+                if !companions.is_empty() {
+                    self.enrol(worker, companions);
+                }
                 free.take(&pick.request, 1);
                 unreserved.take(&pick.request, 1);
                 self.open_lane(id, worker);
@@ -87,6 +96,7 @@ impl Dispatcher {
             }
             if self.reserve(id, worker) {
                 round.rival.get_or_insert(id);
+                is_empty = false;
                 unreserved.take(&pick.request, 1);
                 if unreserved.cpus == Amount::ZERO {
                     break;
@@ -142,7 +152,7 @@ impl Dispatcher {
     fn reserve(&mut self, id: JobId, worker: WorkerId) -> bool {
         let job = &self.jobs[&id];
         let waited = (self.now - job.last_served).as_secs() / WIDEN_RESERVATION.as_secs();
-        let allowed = u64::from(job.ready_count()) + waited;
+        let allowed = (u64::from(job.ready_count()) + waited) * u64::from(job.spec.scheduling.nodes.max(1));
         let usable =
             |other: &&WorkerId| self.members.get(other).is_some_and(|member| self.takes_work(member));
         let reserves = job.reserved_on.contains(&worker)
@@ -160,6 +170,12 @@ impl Dispatcher {
 
         if self.now + job.time_needed() > self.members[&worker].leaves_at {
             Some("has too little wall time left")
+        } else if job.spec.scheduling.nodes > 1
+            && self.possible_companions(id, worker).nth(job.spec.scheduling.nodes as usize - 2).is_none()
+        {
+            Some("is in no allocation with enough workers for --nodes")
+        } else if self.members[&worker].is_outpaced && job.lanes > 0 {
+            Some("is so slow that the others will be done sooner")
         } else if !job.admits(worker) {
             Some("is not needed: the job has its --max-workers")
         } else {
@@ -173,7 +189,7 @@ impl Dispatcher {
         let is_outranked = round.rival.is_some_and(|rival| self.outranks(rival, id));
         let has_new_lane = round.leases.iter().any(|lease| lease.job == id);
         if (is_outranked && !has_new_lane)
-            || share.is_stalled
+            || job.spec.scheduling.nodes > 1 || share.is_stalled
             || !share.extras.is_empty()
 // Its lanes count its shadows, and would outlast them.
 || !self.members[&worker].shadows.is_empty()
@@ -224,7 +240,14 @@ impl Dispatcher {
             Some(last) if (last.tasks.end, last.attempt, last.memory) == (tasks.start, attempt, memory) => {
                 last.tasks.end = tasks.end;
             }
-            _ => round.leases.push(Lease { job: id, tasks: tasks.clone(), attempt, lanes: 0, memory }),
+            _ => round.leases.push(Lease {
+                job: id,
+                tasks: tasks.clone(),
+                attempt,
+                lanes: 0,
+                memory,
+                companions: Vec::new(),
+            }),
         }
         self.sharing.leases_since_favour += 1;
         self.change(id, Change::Lent { worker: round.worker, tasks });
@@ -247,6 +270,7 @@ impl Dispatcher {
                 self.tell(worker, ToWorker::Job { job: lease.job, spec: spec.clone() });
             }
             let member = &self.members[&worker];
+            lease.companions.clone_from(&member.companions);
             lease.lanes = member.shares[&lease.job].lanes
                 + member.shadows.keys().filter(|(job, _)| *job == lease.job).count() as u32;
             if let (Some(link), barrier) = (member.link, member.barrier) {

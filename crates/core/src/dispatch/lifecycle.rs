@@ -42,6 +42,7 @@ impl Dispatcher {
                     let name = names.get(&worker).cloned().unwrap_or_default();
                     self.members.entry(worker).or_insert_with(|| Member::new(name, self.now));
                     self.set_lanes(id, worker, |_| held.len());
+                    self.unheard_leaders.extend((self.jobs[&id].spec.scheduling.nodes > 1).then_some(worker));
                 }
             }
             if is_resumed {

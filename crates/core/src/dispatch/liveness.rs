@@ -39,6 +39,7 @@ impl Dispatcher {
         member.leaves_at = hello.time_left.map_or(Moment::NEVER, |left| now + left);
         member.is_draining |= hello.leaving;
         member.knows.clear();
+        (member.host, member.allocation) = (hello.place.host, hello.place.allocation);
 
         let busy_lanes = BTreeMap::from_iter(hello.jobs);
         let revoked = self.reconcile(worker, hello.claims, &busy_lanes);
@@ -52,6 +53,7 @@ impl Dispatcher {
         for (job, lanes) in busy_lanes {
             self.restore_share(worker, job, lanes);
         }
+        self.restore_gang(worker, hello.companions);
         if is_draining {
             self.tell(worker, ToWorker::Drain);
         }
@@ -207,6 +209,7 @@ impl Dispatcher {
         self.close_link(worker);
         self.drop_shadows_on(worker);
         self.set_hungry(worker, false);
+        self.leave_gang(worker);
         let Some(member) = self.members.remove(&worker) else { return };
         let mut view = self.view_of(&member);
         view.state = if member.is_lost { WorkerState::Lost } else { WorkerState::Left };
@@ -217,7 +220,7 @@ impl Dispatcher {
         }
     }
 
-    fn holdings(&self, worker: WorkerId) -> Vec<(JobId, TaskSet)> {
+    pub(super) fn holdings(&self, worker: WorkerId) -> Vec<(JobId, TaskSet)> {
         let held = |job: &JobId| Some((*job, self.jobs[job].progress.held.get(&worker)?.clone()));
         self.members[&worker].shares.keys().filter_map(held).collect()
     }

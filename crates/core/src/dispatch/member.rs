@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use oarsman_model::worker::Vitals;
-use oarsman_model::{Amount, JobId, Moment, Resources, TaskIndex};
+use oarsman_model::worker::{Companion, Vitals};
+use oarsman_model::{Amount, JobId, Moment, Resources, TaskIndex, WorkerId};
 
 use super::estimating::Ratio;
 use super::job::Job;
@@ -14,6 +14,18 @@ pub(super) type Slowness = i8;
 
 pub(super) struct Member {
     pub name: String,
+    pub host: String,
+    pub allocation: Option<String>,
+    /// That of its allocation, with its weight.
+    pub site: Option<(String, f64)>,
+    /// The others would finish the ready work before it finished one task.
+    pub is_outpaced: bool,
+    pub joined_at: Moment,
+    /// When it last held a task.
+    pub worked_at: Moment,
+    /// The worker whose task of several nodes it stands by for, or those that do so for its own.
+    pub leader: Option<WorkerId>,
+    pub companions: Vec<Companion>,
     pub link: Option<LinkId>,
     pub capacity: Resources,
     pub vitals: Vitals,
@@ -61,6 +73,14 @@ impl Member {
     pub fn new(name: String, now: Moment) -> Self {
         Self {
             name,
+            host: String::new(),
+            allocation: None,
+            site: None,
+            is_outpaced: false,
+            joined_at: now,
+            worked_at: Moment::default(),
+            leader: None,
+            companions: Vec::new(),
             link: None,
             capacity: Resources::default(),
             vitals: Vitals::default(),
@@ -80,6 +100,10 @@ impl Member {
             hungry_as: None,
             shadows: BTreeMap::new(),
         }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.shares.is_empty() && self.shadows.is_empty() && self.leader.is_none()
     }
 
     pub fn free(&self, jobs: &BTreeMap<JobId, Job>) -> Resources {

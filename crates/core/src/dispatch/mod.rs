@@ -5,9 +5,11 @@
 
 mod backups;
 mod contention;
+mod demand;
 mod dependencies;
 mod estimating;
 mod explain;
+mod gangs;
 mod health;
 mod job;
 mod lending;
@@ -36,9 +38,10 @@ use oarsman_model::{
 
 use crate::head::{CommitId, Effect, LinkId, Mode};
 use contention::{StorageKey, StorageState};
+pub(crate) use demand::Attendance;
 use job::Job;
 use member::{Member, Slowness};
-use outbox::Outbox;
+pub(crate) use outbox::Outbox;
 use sharing::Sharing;
 
 /// How often deadlines are checked, and workers that were passed over are considered again.
@@ -65,6 +68,9 @@ pub(crate) struct Dispatcher {
     next_swept: WorkerId,
     members: BTreeMap<WorkerId, Member>,
     links: BTreeMap<LinkId, WorkerId>,
+    allocations: BTreeMap<String, BTreeSet<WorkerId>>,
+    /// Workers that held a task of several nodes when this head started, and have not named its companions yet.
+    unheard_leaders: BTreeSet<WorkerId>,
     disabled: BTreeSet<String>,
     departed: VecDeque<WorkerView>,
     /// Jobs that changed since they were last reviewed.
@@ -96,6 +102,8 @@ impl Dispatcher {
             next_swept: WorkerId(0),
             members: BTreeMap::new(),
             links: BTreeMap::new(),
+            allocations: BTreeMap::new(),
+            unheard_leaders: BTreeSet::new(),
             disabled,
             departed: VecDeque::new(),
             touched: BTreeSet::new(),
@@ -131,6 +139,7 @@ impl Dispatcher {
         self.members.values_mut().for_each(|member| member.heard += lateness);
         self.next_sweep = now + SWEEP;
         self.expire_silent_members();
+        self.interrupt_broken_gangs();
         self.favour_the_starved();
         self.back_up_stragglers();
         let in_turn = self.members.range(self.next_swept..).chain(self.members.range(..self.next_swept));
@@ -214,6 +223,13 @@ impl Dispatcher {
     }
 
     fn takes_work(&self, member: &Member) -> bool {
+        self.is_in_service(member)
+            && member.leader.is_none()
+            && member.companions.is_empty()
+            && (member.allocation.is_none() || self.unheard_leaders.is_empty())
+    }
+
+    fn is_in_service(&self, member: &Member) -> bool {
         member.link.is_some()
             && !member.is_draining
             && self.now >= member.set_aside_until

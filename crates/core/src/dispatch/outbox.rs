@@ -61,6 +61,10 @@ impl Outbox {
         self.ready.push_back(effect);
     }
 
+    pub fn push_all(&mut self, effects: impl IntoIterator<Item = Effect>) {
+        self.ready.extend(effects);
+    }
+
     pub fn push_after(&mut self, commit: CommitId, effect: Effect) {
         if self.is_durable(commit) {
             self.push(effect);

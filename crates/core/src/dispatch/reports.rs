@@ -74,6 +74,13 @@ impl Dispatcher {
             if verdict != Verdict::Cancelled && result.outcome != Outcome::Interrupted {
                 self.learn_from(id, worker, &result, verdict);
             }
+            let outlasted = &mut self.job_mut(id).outlasted;
+            if verdict != Verdict::Again {
+                outlasted.remove(&result.task);
+            } else if result.outcome == Outcome::Interrupted && result.count == 1 {
+                let seconds = outlasted.entry(result.task).or_default();
+                *seconds = seconds.max(result.usage.wall().as_secs_f64());
+            }
             judged.push(Judged { result, verdict });
         }
         self.record(id, worker, judged);
@@ -139,6 +146,7 @@ impl Dispatcher {
         }
         self.set_lanes(id, worker, |lanes| lanes);
         self.stirred.insert(worker);
+        self.review_gang(worker);
     }
 
     /// Keeps a worker's share, and the job's sum of lanes, in step with what the worker holds.
@@ -151,6 +159,7 @@ impl Dispatcher {
         self.sharing.count_lanes(&job.user, job.footprint.cpus, share.lanes, lanes);
         job.lanes = job.lanes - share.lanes + lanes;
         share.lanes = lanes;
+        member.worked_at = self.now;
         share.extras.retain(|&task, _| job.progress.holds(worker, task));
         share.running.retain(|&(task, _)| job.progress.holds(worker, task));
         if lanes == 0 {

@@ -16,8 +16,10 @@ impl Head {
             }
             return self.parked.push((link, command));
         }
-        let only_looks =
-            matches!(command, Command::Running(_) | Command::Explain(_) | Command::Workers | Command::Policy);
+        let only_looks = matches!(
+            command,
+            Command::Running(_) | Command::Explain(_) | Command::Workers | Command::Policy | Command::Sites
+        );
         let reply = Effect::Reply(link, self.execute(command));
         if only_looks {
             self.dispatcher.outbox.push(reply);
@@ -44,6 +46,8 @@ impl Head {
                 vec![*job]
             }
             Command::SetPolicy { job: None, .. }
+            | Command::SetSites { .. }
+            | Command::Sites
             | Command::Policy
             | Command::Steer { .. }
             | Command::Running(_)
@@ -117,10 +121,18 @@ impl Head {
                 self.dispatcher.set_policy(job, policy);
                 Ok(Answer::Done)
             }
-            Command::Policy => Ok(Answer::Policy(self.dispatcher.policy)),
-            Command::Explain(job) => {
-                self.progress(job).map(|_| Answer::Explanation(self.dispatcher.explain(job)))
+            Command::SetSites { sites, resumed } => {
+                self.allocator.set_sites(self.now, sites, resumed.as_deref());
+                Ok(Answer::Done)
             }
+            Command::Sites => Ok(Answer::Sites(self.allocator.views(self.now))),
+            Command::Policy => Ok(Answer::Policy(self.dispatcher.policy)),
+            Command::Explain(job) => self.progress(job).map(|_| {
+                Answer::Explanation(
+                    [self.dispatcher.explain(job), self.allocator.explain(self.now, job, &self.dispatcher)]
+                        .concat(),
+                )
+            }),
             Command::Workers => Ok(Answer::Workers(self.dispatcher.worker_views())),
         }
     }

@@ -7,10 +7,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use oarsman_model::client::{Command, Reply};
+use oarsman_model::site::{Errand, News, Site};
 use oarsman_model::worker::{FromWorker, Lease, ToWorker};
 use oarsman_model::{JobId, JobRecord, JobSpec, Moment, PolicyName, Progress, RequestId, WorkerId, Write};
 
 use crate::dispatch::Dispatcher;
+use crate::sites::{Allocator, Enlistment};
 use requests::RecentRequests;
 
 /// One connection. A driver never uses a number twice.
@@ -30,6 +32,10 @@ pub enum Event {
     Committed(CommitId),
     /// Answers [`Effect::Load`].
     Loaded(JobId, Option<Box<JobRecord>>),
+    /// Starts the allocator, with these sites.
+    Enlist(Enlistment, Vec<Site>),
+    /// From the site of this name, in the order of its errands.
+    Site(String, News),
     Tick,
 }
 
@@ -50,6 +56,13 @@ pub enum Effect {
     },
     Reply(LinkId, Reply),
     Close(LinkId),
+    /// Errands for one site are done one at a time, in this order.
+    Errand(Box<Site>, Errand),
+    /// The site was removed, and has no allocation left.
+    SiteLeft(String),
+    /// Nothing runs, and no site can be asked for the work that is ready, for this reason.
+    Stranded(String),
+    Warning(String),
     WorkerLost {
         name: String,
     },
@@ -88,6 +101,8 @@ pub enum Mode {
 
 pub struct Head {
     dispatcher: Dispatcher,
+    allocator: Allocator,
+    now: Moment,
     next_job: JobId,
     requests: RecentRequests,
     /// Commands that wait for ended jobs to be read from the ledger.
@@ -103,14 +118,28 @@ impl Head {
         let mut dispatcher = Dispatcher::new(now, mode, disabled, policy);
         dispatcher.recover(jobs, parents, workers);
         let (parked, loading, absent) = Default::default();
-        let mut head =
-            Self { dispatcher, next_job, requests: RecentRequests::new(requests), parked, loading, absent };
+        let mut head = Self {
+            dispatcher,
+            allocator: Allocator::default(),
+            now,
+            next_job,
+            requests: RecentRequests::new(requests),
+            parked,
+            loading,
+            absent,
+        };
         head.handle(now, Event::Tick);
         head
     }
 
     pub fn handle(&mut self, now: Moment, event: Event) {
+        self.now = now;
         self.dispatcher.advance(now);
+        if let Event::Worker(_, FromWorker::Hello(hello)) = &event
+            && let Some(tag) = &hello.place.allocation
+        {
+            self.allocator.note_arrival(tag);
+        }
         let may_free_jobs = !matches!(event, Event::Worker(..));
         match event {
             Event::Worker(link, message) => self.dispatcher.handle_message(link, message),
@@ -118,9 +147,12 @@ impl Head {
             Event::Disconnected(link) => self.dispatcher.handle_disconnection(link),
             Event::Committed(commit) => self.dispatcher.outbox.confirm(commit),
             Event::Loaded(job, record) => self.handle_loaded(job, record),
+            Event::Enlist(enlistment, sites) => self.allocator.enlist(now, enlistment, sites),
+            Event::Site(site, news) => self.allocator.handle_news(now, &site, news, &mut self.dispatcher),
             Event::Tick => {}
         }
         self.dispatcher.settle();
+        self.allocator.review(now, &mut self.dispatcher);
         if may_free_jobs && self.parked.is_empty() {
             self.absent.clear();
             self.dispatcher.forget_ended_jobs();
@@ -133,7 +165,7 @@ impl Head {
     }
 
     pub fn next_wake(&self) -> Moment {
-        self.dispatcher.next_wake()
+        self.dispatcher.next_wake().min(self.allocator.next_wake())
     }
 
     /// Panics if the bookkeeping contradicts itself. Slow; for tests and the simulator.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_model::worker::{FromWorker, Lease};
+use oarsman_model::worker::{Companion, FromWorker, Lease};
 use oarsman_model::{
     AttemptId, Chunk, JobId, JobSpec, Moment, Outcome, Resources, Rows, Span, TaskIndex, TaskResult, TaskSet,
     only,
@@ -49,6 +49,7 @@ pub(super) struct Parcel {
     /// The task whose values are in the first row.
     first: TaskIndex,
     arrived: Moment,
+    pub companions: Vec<Companion>,
 }
 
 impl Job {
@@ -85,10 +86,10 @@ impl Worker {
     }
 
     pub(super) fn handle_lease(&mut self, lease: Lease, inputs: Arc<Rows>, first: TaskIndex) {
-        let Lease { job: id, tasks, attempt, lanes, memory } = lease;
+        let Lease { job: id, tasks, attempt, lanes, memory, companions } = lease;
         let Some(job) = self.jobs.get_mut(&id) else { return };
         (job.lanes, job.is_recalled) = (lanes, false);
-        job.queue.push_back(Parcel { tasks, attempt, memory, inputs, first, arrived: self.now });
+        job.queue.push_back(Parcel { tasks, attempt, memory, inputs, first, arrived: self.now, companions });
         self.queued.insert(id);
         self.is_due(self.now + LONGEST_WAIT);
         if self.departure.has_begun() {
@@ -138,8 +139,14 @@ impl Worker {
             return None;
         }
         let attempt = AttemptId { job: id, task: tasks.start, number: parcel.attempt };
-        let mut launch =
-            Launch { attempt, count: 1, spec: job.spec.clone(), inputs: None, grant: Grant::default() };
+        let mut launch = Launch {
+            attempt,
+            count: 1,
+            spec: job.spec.clone(),
+            inputs: None,
+            grant: Grant::default(),
+            hosts: parcel.companions.iter().map(|it| it.host.clone()).collect(),
+        };
         let taken = Parcel { tasks: tasks.clone(), ..parcel.clone() };
         if job.is_set_up {
             launch.grant =

@@ -31,6 +31,7 @@ pub(super) struct Departure {
     pub stops_at: Moment,
     gives_up_at: Moment,
     pub last_busy: Moment,
+    pub is_companion: bool,
     has_left: bool,
 }
 
@@ -38,7 +39,7 @@ impl Departure {
     pub fn new(now: Moment, time_limit: Option<Duration>) -> Self {
         let stops_at = time_limit.map_or(Moment::NEVER, |limit| now + (limit - CLOSING_TIME.min(limit / 5)));
         let gives_up_at = time_limit.map_or(Moment::NEVER, |limit| now + limit);
-        Self { leave: None, stops_at, gives_up_at, last_busy: now, has_left: false }
+        Self { leave: None, stops_at, gives_up_at, last_busy: now, is_companion: false, has_left: false }
     }
 
     pub fn has_begun(&self) -> bool {
@@ -71,6 +72,7 @@ impl Worker {
         } else if let Some(timeout) = self.config.idle_timeout
             && self.attempts.is_empty()
             && self.queued.is_empty()
+            && !(self.departure.is_companion && self.uplink.is_up())
             && self.is_due(self.departure.last_busy + timeout)
         {
             self.leave(Leave::Drain);
@@ -78,9 +80,11 @@ impl Worker {
     }
 
     pub(super) fn review_departure(&mut self) {
-        let Some(leave) =
-            self.departure.leave.filter(|_| self.attempts.is_empty() && !self.departure.has_left)
-        else {
+        let Some(leave) = self.departure.leave.filter(|&leave| {
+            self.attempts.is_empty()
+                && !self.departure.has_left
+                && !(leave == Leave::Drain && self.departure.is_companion && self.uplink.is_up())
+        }) else {
             return;
         };
         self.report();

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oarsman_model::worker::{FromWorker, ToWorker, Vitals};
+use oarsman_model::worker::{FromWorker, Place, ToWorker, Vitals};
 use oarsman_model::{
     AttemptId, Chunk, JobId, JobSpec, Moment, Resources, Rows, TaskIndex, TaskResult, WorkerId,
 };
@@ -31,6 +31,7 @@ pub const SETUP: TaskIndex = TaskIndex::MAX;
 pub struct Config {
     pub id: WorkerId,
     pub name: String,
+    pub place: Place,
     pub capacity: Resources,
     pub idle_timeout: Option<Duration>,
     /// It has reported and left by the time this has passed.
@@ -98,6 +99,8 @@ pub struct Launch {
     /// The task's values are at `row`. A set-up has none.
     pub inputs: Option<(Arc<Rows>, usize)>,
     pub grant: Grant,
+    /// Of the other nodes that the task has.
+    pub hosts: Vec<String>,
 }
 
 pub struct Worker {

@@ -95,6 +95,14 @@ impl Worker {
             sent: self.now,
             jobs: self.jobs.iter().map(|(&id, job)| (id, job.busy_lanes)).collect(),
             claims: running.chain(finished).collect(),
+            place: self.config.place.clone(),
+            companions: self
+                .attempts
+                .values()
+                .filter(|it| it.is_claimed())
+                .flat_map(|it| &it.parcel.companions)
+                .map(|it| it.worker)
+                .collect(),
         }))));
     }
 
@@ -102,6 +110,9 @@ impl Worker {
     pub(super) fn handle_disconnection(&mut self) {
         self.uplink.state = State::Down;
         self.return_everything();
+        if self.departure.is_companion {
+            self.departure.last_busy = self.now;
+        }
     }
 
     pub(super) fn handle_message(&mut self, message: ToWorker) {
@@ -123,6 +134,16 @@ impl Worker {
             ToWorker::Forget(job) => {
                 self.report();
                 self.forget(job);
+            }
+            ToWorker::StandBy(is_companion) => {
+                (self.departure.is_companion, self.departure.last_busy) = (
+                    is_companion,
+                    if is_companion || self.departure.is_companion {
+                        self.now
+                    } else {
+                        self.departure.last_busy
+                    },
+                )
             }
             ToWorker::Drain => self.leave(Leave::Drain),
         }

@@ -13,8 +13,17 @@ use super::system::{INHERITED_FILE_LIMIT, block_signals};
 
 const STACK_WORDS: usize = 2048;
 /// Those that the worker handles or ignores. The child shares its memory, so no handler may run there.
-const RESET_SIGNALS: [c_int; 7] =
-    [libc::SIGPIPE, libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT, libc::SIGTSTP, libc::SIGCONT];
+const RESET_SIGNALS: [c_int; 9] = [
+    libc::SIGPIPE,
+    libc::SIGTERM,
+    libc::SIGINT,
+    libc::SIGHUP,
+    libc::SIGQUIT,
+    libc::SIGTSTP,
+    libc::SIGCONT,
+    libc::SIGUSR1,
+    libc::SIGUSR2,
+];
 
 pub(crate) struct Program<'a> {
     pub path: &'a CStr,

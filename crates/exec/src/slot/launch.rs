@@ -1,8 +1,9 @@
 //! Starts an attempt's first process, waiting out shortages of the machine's.
 
 use std::ffi::{CStr, CString};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
 use oarsman_model::{Amount, Outcome, task_number};
@@ -12,7 +13,7 @@ use super::redirection::Redirections;
 use super::{Assignment, Slot};
 use crate::capture::Captures;
 use crate::files::{about, as_path};
-use crate::linux::{MARK_VARIABLE, Program, SpawnError};
+use crate::linux::{MARK_VARIABLE, Program, SpawnError, host_name};
 
 /// Descriptors, processes and memory come free as other tasks end, and a program stays busy only while it is written.
 const PASSING_ERRORS: [i32; 5] = [libc::EMFILE, libc::ENFILE, libc::EAGAIN, libc::ENOMEM, libc::ETXTBSY];
@@ -28,7 +29,20 @@ impl Slot {
         inherited: &[BorrowedFd],
         captures: &mut Captures,
     ) -> io::Result<Result<i32, Outcome>> {
-        let variables = attempt_variables(work);
+        let mut variables = attempt_variables(work);
+        if work.site.spec.scheduling.nodes > 0 && work.values.is_some() {
+            let hosts = [&[host_name()], work.hosts].concat();
+            let mut file = tempfile::Builder::new().prefix("oarsman-hosts-").tempfile()?;
+            writeln!(file, "{}", hosts.join("\n"))?;
+            let path = [b"OARSMAN_HOSTFILE=", file.path().as_os_str().as_bytes()].concat();
+            let texts = [
+                path,
+                format!("OARSMAN_HOSTS={}", hosts.join(",")).into(),
+                format!("OARSMAN_NODES={}", hosts.len()).into(),
+            ];
+            variables.extend(texts.into_iter().filter_map(|text| CString::new(text).ok()));
+            self.host_file = Some(file.into_temp_path());
+        }
         let (first_try, mut pause) = (Instant::now(), Duration::from_millis(1));
         loop {
             let name = arguments.first().cloned().unwrap_or_default();

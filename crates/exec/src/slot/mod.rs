@@ -44,6 +44,8 @@ pub struct Assignment<'a> {
     pub slot: u32,
     pub memory: u64,
     pub gpus: &'a [usize],
+    /// The other nodes of a task that has several.
+    pub hosts: &'a [String],
     pub host: &'a Host,
     pub site: &'a JobSite,
     pub control: &'a Control,
@@ -57,12 +59,14 @@ impl Assignment<'_> {
 
 pub struct Slot {
     spawner: Spawner,
+    /// Removed when the attempt ends.
+    host_file: Option<tempfile::TempPath>,
 }
 
 impl Slot {
     /// The thread must outlive its tasks, and takes no signals from now on.
     pub fn for_this_thread() -> Self {
-        Self { spawner: Spawner::for_this_thread() }
+        Self { spawner: Spawner::for_this_thread(), host_file: None }
     }
 
     /// Returns when the attempt's processes are gone and its files are synced or sent.
@@ -85,6 +89,7 @@ impl Slot {
         if let Some(stage) = work.site.stage.as_ref().filter(|_| work.values.is_some()) {
             stage.release(staged);
         }
+        self.host_file = None;
         let [stdout, stderr] = captures.finish(sink);
         result.stdout = stdout;
         if stderr.len > 0 {
@@ -210,7 +215,9 @@ fn watch(
 /// What a signal did to a task's first process, or to the command that it ran if it is a shell.
 pub(crate) fn outcome_of_signal(work: &Assignment, status: std::process::ExitStatus) -> Option<Outcome> {
     let ended_by = |signal: i32| status.signal() == Some(signal) || status.code() == Some(128 + signal);
-    if ended_by(libc::SIGTERM) && !work.control.is_stopped() {
+    if [libc::SIGTERM, libc::SIGINT, libc::SIGUSR1, libc::SIGUSR2].into_iter().any(ended_by)
+        && !work.control.is_stopped()
+    {
         std::thread::sleep(SHUTDOWN_NOTICE);
     }
     if ended_by(libc::SIGKILL) && work.host.memory_kills.are_recent() {

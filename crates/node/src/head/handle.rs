@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::committer::Batch;
 use super::{Input, Notice, Notify};
+use crate::sites::Agents;
 
 const LONGEST_FOLLOW: Duration = Duration::from_secs(1);
 /// A follower that has looked so often in vain pauses between looks, which leaves the ledger's time to commits.
@@ -49,6 +50,8 @@ type Holder = (String, Role);
 #[derive(Clone)]
 pub struct HeadHandle {
     pub(crate) store: Arc<Store>,
+    /// None in a head that has only its own worker.
+    pub(crate) agents: Arc<Mutex<Option<Agents>>>,
     inputs: mpsc::UnboundedSender<Input>,
     batches: sync_mpsc::Sender<Batch>,
     notify: Notify,
@@ -73,7 +76,16 @@ impl HeadHandle {
         };
         let (links_made, roles, runtime) =
             (Arc::default(), Arc::default(), tokio::runtime::Handle::current());
-        let handle = Self { store: Arc::new(store), inputs, batches, notify, links_made, roles, runtime };
+        let handle = Self {
+            store: Arc::new(store),
+            agents: Arc::default(),
+            inputs,
+            batches,
+            notify,
+            links_made,
+            roles,
+            runtime,
+        };
         handle.read_tokens()?;
         Ok(handle)
     }
@@ -221,6 +233,7 @@ impl HeadHandle {
 
     /// Closes the ledger and gives up its folder, after the commit that is under way.
     pub(crate) fn close(&self) {
+        self.agents.lock().take();
         self.store.open.lock().take();
         self.store.has_changed.notify_all();
     }
@@ -229,7 +242,7 @@ impl HeadHandle {
         LinkId(self.links_made.fetch_add(1, Ordering::Relaxed))
     }
 
-    pub(super) fn event(&self, event: Event) {
+    pub(crate) fn event(&self, event: Event) {
         self.send(Input::Event(event));
     }
 

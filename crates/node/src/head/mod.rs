@@ -31,6 +31,8 @@ pub enum Notice {
     Info(String),
     Warning(String),
     WorkerLost(String),
+    /// Nothing runs, and no site can be asked for the work that is ready, for this reason.
+    Stranded(String),
     JobEnded {
         job: JobId,
         spec: Arc<JobSpec>,
@@ -153,6 +155,18 @@ impl Driver {
                 self.dispatch(link, Errand::Lease { lease, spec, lengths })
             }
             Effect::Reply(link, reply) => drop(self.askers.remove(&link).map(|asker| asker.send(reply))),
+            Effect::Errand(site, errand) => self
+                .handle
+                .agents
+                .lock()
+                .iter_mut()
+                .zip([(site, errand)])
+                .for_each(|(agents, (site, errand))| agents.send(*site, errand)),
+            Effect::SiteLeft(name) => {
+                self.handle.agents.lock().iter_mut().for_each(|agents| agents.withdraw(&name))
+            }
+            Effect::Stranded(reason) => self.handle.notify(Notice::Stranded(reason)),
+            Effect::Warning(text) => self.handle.notify(Notice::Warning(text)),
             Effect::Close(link) => self.close(link),
             Effect::WorkerLost { name } => self.handle.notify(Notice::WorkerLost(name)),
             Effect::JobEnded { job, spec, progress } => {

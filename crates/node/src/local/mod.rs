@@ -1,5 +1,6 @@
 //! `oarsman run`: a head with a ledger of its own, and one worker, for which this process is the guardian.
 
+mod crew;
 mod output;
 mod spool;
 
@@ -11,15 +12,18 @@ use std::time::Duration;
 use oarsman_core::head::Mode;
 use oarsman_exec::files::{about, free_space};
 use oarsman_ledger::{Ledger, Owner, StateDir};
-use oarsman_link::{Link, LocalListener, Peer};
+use oarsman_link::{HeadKeys, Link, LocalListener, Peer};
 use oarsman_model::client::Refusal;
 use oarsman_model::{Amount, JobId, JobRecord, JobSpec, Progress, Write, calendar_millis};
 use tokio::sync::oneshot;
 
 use crate::head::{self, Committer, Gate, HeadHandle, Notice, Notify, Parts};
+use crate::listening::listen;
 use crate::printer::Printer;
-use crate::worker::{Guardian, Parent, WorkerOptions, WorkerRemote, new_mark};
+use crate::sites::Agents;
+use crate::worker::{Guardian, Parent, WorkerOptions, new_mark};
 use crate::{NodeError, own_folder};
+pub use crew::Crew;
 use output::{PassOn, Standing};
 
 const OFFER: &str = "offer";
@@ -104,18 +108,28 @@ impl RunLedger {
     }
 }
 
+pub enum Workforce {
+    Worker(WorkerOptions),
+    /// The run has keys of its own, so no worker of an earlier one can join it with output that went elsewhere.
+    Sites {
+        sites: Vec<oarsman_model::site::Site>,
+        listen: String,
+        advertise: Vec<String>,
+    },
+}
+
 pub struct RunOptions {
     pub spec: Arc<JobSpec>,
     /// As it will be once the job is reopened.
     pub progress: Progress,
-    pub worker: WorkerOptions,
+    pub worker: Workforce,
     pub printer: Printer,
     pub notify: Notify,
 }
 
 pub struct LocalRun {
     pub head: HeadHandle,
-    pub worker: WorkerRemote,
+    pub worker: Crew,
     stop: oneshot::Sender<()>,
     thread: std::thread::JoinHandle<()>,
 }
@@ -134,12 +148,12 @@ impl LocalRun {
     /// For a head inside a user's program, which collects results itself and has children of its own.
     pub fn embed(run: RunLedger, worker: WorkerOptions, notify: Notify) -> Result<Self, NodeError> {
         let is_pool = matches!(run.job, JobId::Served(_));
-        Self::launch(run, worker, Box::new(KeepAll { is_pool }), notify, true)
+        Self::launch(run, Workforce::Worker(worker), Box::new(KeepAll { is_pool }), notify, true)
     }
 
     fn launch(
         run: RunLedger,
-        worker: WorkerOptions,
+        workforce: Workforce,
         gate: Box<dyn Gate>,
         notify: Notify,
         is_embedded: bool,
@@ -147,21 +161,45 @@ impl LocalRun {
         let RunLedger { job, folder, mark, ledger, owner } = run;
         let runtime = crate::runtime()?;
         let context = runtime.enter();
-        let (head_end, worker_end) = UnixStream::pair()?;
-        let (mut guardian, worker) =
-            Guardian::spawn(worker, Parent::Local(folder.clone()), &mark, Some(worker_end), is_embedded)?;
-
-        let path = StateDir::ledger_in(&folder);
-        let parts = Parts { mode: Mode::Local, ledger, owner, first_job: job, gate, notify };
-        let head = head::start(parts, |_| None).map_err(NodeError::in_ledger(&path))?;
-        let attending = tokio::spawn(head::attend(head.clone(), Peer::Owner, Link::pair(head_end)?));
-        let for_guardian = head.clone();
-        tokio::spawn(async move {
-            let crashed = !guardian.watch().await;
-            // All that the worker said is read before anyone is told that it has ended.
-            drop(attending.await);
-            for_guardian.notify(Notice::WorkerEnded { crashed });
-        });
+        let start = |mode| {
+            head::start(Parts { mode, ledger, owner, first_job: job, gate, notify }, |_| None)
+                .map_err(NodeError::in_ledger(&StateDir::ledger_in(&folder)))
+        };
+        let (head, worker) = match workforce {
+            Workforce::Worker(worker) => {
+                let (head_end, worker_end) = UnixStream::pair()?;
+                let (guardian, remote) = Guardian::spawn(
+                    worker,
+                    Parent::Local(folder.clone()),
+                    &mark,
+                    Some(worker_end),
+                    is_embedded,
+                )?;
+                let head = start(Mode::Local)?;
+                tokio::spawn(guard(head.clone(), guardian, Link::pair(head_end)?));
+                (head, Crew::Worker(remote))
+            }
+            Workforce::Sites { sites, listen: address, advertise } => {
+                let keys = HeadKeys::generate();
+                let (tls, addresses) = runtime.block_on(listen(&address, None, &advertise, &keys))?;
+                let head = start(Mode::Served)?;
+                Agents::enlist(
+                    &head,
+                    None,
+                    &folder,
+                    keys.worker_credentials(addresses),
+                    tls.local_addr().port(),
+                    sites,
+                )?;
+                let for_workers = head.clone();
+                tokio::spawn(async move {
+                    loop {
+                        head::accept(&for_workers, tls.accept().await).await;
+                    }
+                });
+                (head.clone(), Crew::Sites { head, is_leaving: false.into(), is_hurried: Arc::default() })
+            }
+        };
         // Without it the run still works, and others can look once it has ended.
         let listener = LocalListener::bind(&folder).inspect_err(|error| {
             head.notify(Notice::Warning(format!("`status` cannot reach this run: {error}")))
@@ -192,6 +230,12 @@ impl LocalRun {
         drop(self.thread.join());
         self.head.close();
     }
+}
+
+async fn guard(head: HeadHandle, mut guardian: Guardian, link: Link) {
+    // All that the worker said is read before anyone is told that it has ended.
+    let (has_left, ()) = tokio::join!(guardian.watch(), head::attend(head.clone(), Peer::Owner, link));
+    head.notify(Notice::WorkerEnded { crashed: !has_left });
 }
 
 struct KeepAll {

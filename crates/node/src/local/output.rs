@@ -107,6 +107,14 @@ impl PassOn {
 
     /// Returns whether the ledger keeps the chunk.
     fn take_chunk(&mut self, Chunk { place, bytes }: &Chunk, committer: &Committer) -> io::Result<bool> {
+        // A worker whose link was cut sends its uncommitted output again.
+        if self
+            .ahead
+            .get(&(place.task, place.attempt, place.stream))
+            .is_some_and(|ahead| place.offset < ahead.len)
+        {
+            return Ok(false);
+        }
         let is_kept = place.offset < KEPT_OF_A_STREAM && spend(&mut self.room, bytes.len());
         let key = (place.task, place.attempt, place.stream);
         let mut ahead = self.ahead.remove(&key).unwrap_or_default();

@@ -11,6 +11,7 @@ use oarsman_model::{Write, calendar_millis};
 
 use super::ServeOptions;
 use crate::NodeError;
+use crate::listening::listen;
 
 const KEYS: &str = "keys";
 const PORT: &str = "port";
@@ -36,29 +37,15 @@ impl Identity {
         let last_port: Option<u16> = ledger.setting(PORT).map_err(&in_ledger)?;
         let as_before =
             options.listen.strip_suffix(":0").zip(last_port).map(|(host, port)| format!("{host}:{port}"));
-        let listener = match TlsListener::bind(as_before.as_ref().unwrap_or(&options.listen), &keys).await {
-            Err(_) if as_before.is_some() => TlsListener::bind(&options.listen, &keys).await,
-            bound => bound,
-        };
-        let listener = listener.map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidInput => {
-                NodeError::Invalid(format!("--listen {} is not HOST:PORT", options.listen))
-            }
-            _ => io::Error::other(format!("cannot listen on {}: {error}", options.listen)).into(),
-        })?;
+        let (listener, addresses) = listen(&options.listen, as_before, &options.advertise, &keys).await?;
         let port = listener.local_addr().port();
         writes.extend((last_port != Some(port)).then(|| Ledger::write_setting(PORT, &port)));
         ledger.commit(&writes, calendar_millis()).map_err(&in_ledger)?;
-        let with_port = |address: &String| match address.rsplit_once(':') {
-            Some((_, last)) if last.parse::<u16>().is_ok() => address.clone(),
-            _ => format!("{address}:{port}"),
-        };
-        let addresses = if options.advertise.is_empty() {
-            listener.addresses()
-        } else {
-            options.advertise.iter().map(with_port).collect()
-        };
         Ok((Self { keys, owner_token, addresses }, listener))
+    }
+
+    pub fn workers(&self) -> oarsman_link::Credentials {
+        self.keys.worker_credentials(self.addresses.clone())
     }
 
     /// `join.toml` comes last: whoever waits for it then finds all else ready.

@@ -21,6 +21,7 @@ use tokio::sync::mpsc;
 
 use crate::head::{self, Notice, Notify, Parts};
 use crate::history::History;
+use crate::sites::Agents;
 use crate::{NodeError, own_folder};
 pub use backup::restore;
 use backup::{Backup, RESTORED};
@@ -40,6 +41,7 @@ pub struct ServeOptions {
     pub backup: Option<PathBuf>,
     pub on_worker_lost: Option<OsString>,
     pub take_over: bool,
+    pub sites: Vec<oarsman_model::site::Site>,
 }
 
 /// Returns on SIGINT or SIGTERM. Workers go on with their tasks, and the next head adopts them.
@@ -60,6 +62,7 @@ pub fn serve(state: &StateDir, options: ServeOptions, log: impl Fn(&str)) -> Res
         let backup =
             options.backup.as_ref().map(|backup| Backup::claim(backup, Some(&ledger))).transpose()?;
         let is_restored = ledger.setting(RESTORED).map_err(&in_ledger)?.unwrap_or(false);
+        let id = ledger.setting(identity::LEDGER_ID).map_err(&in_ledger)?.unwrap_or_default();
         let (notices, mut inbox) = mpsc::unbounded_channel();
         let notify: Notify = Arc::new(move |notice| drop(notices.send(notice)));
         let mode = if is_restored { Mode::Restored } else { Mode::Served };
@@ -70,6 +73,8 @@ pub fn serve(state: &StateDir, options: ServeOptions, log: impl Fn(&str)) -> Res
         let local = LocalListener::bind(&folder).map_err(about(&folder))?;
         let [mut interrupt, mut terminate] =
             [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+        let port = tls.local_addr().port();
+        Agents::enlist(&head, Some(id), &folder, identity.workers(), port, options.sites.clone())?;
         identity.publish(state)?;
         log(&format!("listening on {}; workers join with {}", tls.local_addr(), state.join_file().display()));
         if is_restored {
@@ -80,7 +85,7 @@ pub fn serve(state: &StateDir, options: ServeOptions, log: impl Fn(&str)) -> Res
             });
         }
         let to_remember = remember_jobs(state.clone(), head.clone())?;
-let hooks = Hooks::new(head.clone(), options.on_worker_lost.clone());
+        let hooks = Hooks::new(head.clone(), options.on_worker_lost.clone());
         let mut last_warning: Option<Instant> = None;
         let outcome = loop {
             let incoming = tokio::select! {
@@ -135,6 +140,7 @@ fn heed(notice: Notice, hooks: &Hooks, log: impl Fn(&str)) {
         Notice::Stalled(Some(cause)) => {
             log(&format!("warning: {cause}; nothing is lent or acknowledged until that is mended"))
         }
+        Notice::Stranded(reason) => log(&format!("warning: tasks are waiting, and {reason}")),
         Notice::Stalled(None) => log("the ledger can be written again"),
         Notice::WorkerLost(name) => {
             log(&format!("warning: worker {name} is lost"));

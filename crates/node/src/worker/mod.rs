@@ -27,6 +27,8 @@ const MOST_SLOTS: u32 = 10_000;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkerOptions {
     pub name: String,
+    /// The batch job that it is part of.
+    pub allocation: Option<String>,
     pub capacity: Resources,
     pub gpu_variable: String,
     pub gpus: Vec<String>,
@@ -49,6 +51,7 @@ impl WorkerOptions {
         let slots = slots.unwrap_or(cpus).min(room);
         Ok(Self {
             name: host_name(),
+            allocation: None,
             capacity: Resources { memory, gpus: Amount::whole(gpus.len() as u32), ..Resources::cpus(slots) },
             gpu_variable,
             gpus,

@@ -27,7 +27,7 @@ pub fn run_served(options: WorkerOptions, cluster: Cluster) -> Result<(), NodeEr
     crate::runtime()?.block_on(async {
         let (mark, parent) = (new_mark(), Parent::Served(cluster));
         let (mut guardian, remote) = Guardian::spawn(options, parent.clone(), &mark, None, false)?;
-        for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1, libc::SIGUSR2] {
             if number != libc::SIGHUP || !is_ignored(number) {
                 let (mut signals, remote) = (signal(SignalKind::from_raw(number))?, remote.clone());
                 tokio::spawn(async move {

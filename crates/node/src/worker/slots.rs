@@ -177,7 +177,7 @@ impl Slots {
             };
             state.available -= 1;
             drop(state);
-            let Launch { attempt, count, inputs, grant, spec } = launch;
+            let Launch { attempt, count, inputs, grant, spec, hosts } = launch;
             let inputs = inputs.as_ref().map(|(rows, row)| (&**rows, *row));
             let tasks = attempt.task..attempt.task.saturating_add(count);
             let work = Assignment {
@@ -189,6 +189,7 @@ impl Slots {
                 slot: grant.slot,
                 memory: grant.resources.memory,
                 gpus: &grant.gpus,
+                hosts: &hosts,
                 host: &self.host,
                 site: &site,
                 control: &control,

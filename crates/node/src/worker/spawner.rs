@@ -9,6 +9,7 @@ use oarsman_core::worker::{Config, Event, Leave, Signal, Worker};
 use oarsman_exec::linux::{self, Neighbours, ProcessTable};
 use oarsman_exec::{Host, Scratch};
 use oarsman_link::{Link, LinkError, Receiver, Sender};
+use oarsman_model::worker::Place;
 use oarsman_model::{Down, Up};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
@@ -67,6 +68,7 @@ async fn run() -> io::Result<i32> {
     };
     let WorkerOptions {
         name,
+        allocation,
         capacity,
         gpu_variable,
         gpus,
@@ -79,7 +81,15 @@ async fn run() -> io::Result<i32> {
     let scratch = Scratch::new(scratch_folder.clone(), Box::new(Downloads::new(parent.clone())));
     let host =
         Host::new(name.clone(), gpu_variable, gpus, default_threads, capacity.cpus.rounded_up(), scratch)?;
-    let config = Config { id, name, capacity, idle_timeout, time_limit, is_local };
+    let config = Config {
+        id,
+        name,
+        place: Place { host: linux::host_name(), allocation },
+        capacity,
+        idle_timeout,
+        time_limit,
+        is_local,
+    };
     let slots = Slots::new(Worker::new(linux::now(), config), host, mark);
     if !is_local {
         std::thread::Builder::new()
@@ -88,7 +98,12 @@ async fn run() -> io::Result<i32> {
     }
 
     // A batch system signals every process of its job, so this one hears of it too.
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+    for kind in [
+        SignalKind::terminate(),
+        SignalKind::interrupt(),
+        SignalKind::user_defined1(),
+        SignalKind::user_defined2(),
+    ] {
         let (mut signals, slots) = (signal(kind)?, slots.clone());
         tokio::spawn(async move { signals.recv().await.map(|()| slots.handle(Event::Leave(Leave::Stop))) });
     }

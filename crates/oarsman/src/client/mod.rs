@@ -168,6 +168,10 @@ impl Client {
         Ok(ask!(self, Command::Policy, Policy))
     }
 
+    pub fn sites(&mut self) -> Result<Vec<oarsman_model::site::SiteView>> {
+        Ok(ask!(self, Command::Sites, Sites))
+    }
+
     pub fn workers(&mut self) -> Result<Vec<WorkerView>> {
         Ok(ask!(self, Command::Workers, Workers))
     }

@@ -105,6 +105,7 @@ pub fn play_role(program: Program) {
     match role.as_str() {
         "head" => {
             let options = ServeOptions {
+                sites: Vec::new(),
                 listen: "127.0.0.1:0".into(),
                 advertise: Vec::new(),
                 backup: None,

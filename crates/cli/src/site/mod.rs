@@ -1,0 +1,202 @@
+//! `oarsman site`.
+
+mod definition;
+mod preview;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Subcommand;
+use oarsman::{Directory, Error, ErrorKind, Result};
+use oarsman_ledger::StateDir;
+use oarsman_model::client::Command;
+use oarsman_model::site::{Site, TAG_PREFIX};
+use oarsman_sites::Gateway;
+use serde_json::json;
+
+use crate::text::{self, Listing, or_dash, say};
+use definition::Definition;
+pub use definition::Definitions;
+pub use preview::{check_fit, show_plan};
+
+#[derive(Subcommand)]
+pub enum SiteAction {
+    /// Add a site, or replace the one of that name
+    Add {
+        #[arg(required_unless_present = "file")]
+        name: Option<String>,
+        /// Add every [site.NAME] of a TOML file, whose keys are these options
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["name", "Definition"])]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        definition: Box<Definition>,
+    },
+    /// List the sites, with their allocations if a head is running
+    List {
+        /// Print a JSON object on a line for each site
+        #[arg(long)]
+        json: bool,
+    },
+    /// Try the login, the batch commands, the folder and the program; submits nothing
+    Check {
+        /// [default: all]
+        names: Vec<String>,
+        /// Print a JSON object on a line for each check
+        #[arg(long)]
+        json: bool,
+    },
+    /// Ask a site for no more allocations; those that it has go on
+    Pause { name: String },
+    /// Use a paused site again
+    Resume { name: String },
+    /// Forget a site, and cancel its allocations
+    Remove { name: String },
+}
+
+impl SiteAction {
+    pub fn perform(self, directory: &Directory) -> Result<()> {
+        match self {
+            Self::List { json } => list(directory, json),
+            Self::Check { names, json } => check(&directory.state, &names, json),
+            Self::Add { name, file, definition } => {
+                let added = match file {
+                    Some(file) => Definitions::read(&file)?.site,
+                    None => [(name.unwrap_or_default(), *definition)].into(),
+                };
+                let added = added
+                    .into_iter()
+                    .map(|(name, definition)| Ok((name.clone(), definition.settled(&name)?)))
+                    .collect::<Result<Vec<_>>>()?;
+                if added.is_empty() {
+                    return Err(Error::invalid("the file has no [site.NAME] table"));
+                }
+                edit(directory, None, |all| {
+                    all.site.extend(added);
+                    Ok(())
+                })
+            }
+            Self::Pause { name } => {
+                edit(directory, None, |all| all.get(&name).map(|site| site.paused = true))
+            }
+            Self::Resume { name } => {
+                edit(directory, Some(name.clone()), |all| all.get(&name).map(|site| site.paused = false))
+            }
+            Self::Remove { name } => {
+                edit(directory, None, |all| all.get(&name).map(drop).map(|()| drop(all.site.remove(&name))))
+            }
+        }
+    }
+}
+
+fn edit(
+    directory: &Directory,
+    resumed: Option<String>,
+    change: impl FnOnce(&mut Definitions) -> Result<()>,
+) -> Result<()> {
+    if directory.is_remote() {
+        return Err(Error::invalid("sites are kept in the head's state folder")
+            .with_help("change them there, without --connect or a token"));
+    }
+    let sites = Definitions::edit(&directory.state, change)?;
+    match directory.served().with_patience(Duration::ZERO).order(Command::SetSites { sites, resumed }) {
+        Err(error) if error.kind == ErrorKind::Unreachable => Ok(()),
+        told => told,
+    }
+}
+
+fn list(directory: &Directory, json: bool) -> Result<()> {
+    let definitions =
+        if directory.is_remote() { Definitions::default() } else { Definitions::load(&directory.state)? };
+    let views = match directory.served().with_patience(Duration::ZERO).sites() {
+        Err(error) if error.kind == ErrorKind::Unreachable && !directory.is_remote() => Vec::new(),
+        views => views?,
+    };
+    let names: std::collections::BTreeSet<&String> =
+        definitions.site.keys().chain(views.iter().map(|view| &view.name)).collect();
+    let mut listing =
+        Listing::new(json, "NAME\tVIA\tHOST\tCPUS\tMAX JOBS\tMAX TIME\tRUNNING\tPENDING\tQUEUE WAIT\tSTATE")?;
+    for name in names {
+        let (definition, view) = (definitions.site.get(name), views.iter().find(|view| view.name == *name));
+        let site = definition.map(|it| it.resolve(name)).transpose()?;
+        let site = site.as_ref();
+        let is_paused = view.map_or(site.is_some_and(|it| it.is_paused), |view| view.is_paused);
+        let (state, note) =
+            (if is_paused { "paused" } else { "active" }, view.and_then(|view| view.hindrance.clone()));
+        let (via, host, wait) = (
+            definition.map(Definition::via_name),
+            site.and_then(|it| it.access.ssh.clone()),
+            view.and_then(|it| it.queue_wait),
+        );
+        let (cpus, max_jobs, max_time) =
+            (site.map(|it| it.cpus), site.map(|it| it.max_jobs), site.map(|it| it.max_time));
+        let (running, pending) = view.map_or((0, 0), |view| (view.running, view.pending));
+        let line = json!({
+            "name": name, "via": via, "ssh": host, "cpus": cpus, "max_jobs": max_jobs, "max_seconds": max_time.map(|it| it.as_secs()),
+            "state": state, "running": running, "pending": pending, "queue_wait": wait.map(|it| it.as_secs_f64()), "note": note,
+        });
+        let cells = [
+            name.clone(),
+            or_dash(via),
+            or_dash(host),
+            or_dash(cpus),
+            or_dash(max_jobs),
+            or_dash(max_time.map(text::duration)),
+            running.to_string(),
+            pending.to_string(),
+            or_dash(wait.map(text::duration)),
+            note.unwrap_or(state.into()),
+        ];
+        listing.push(&line, |_| cells.into())?;
+    }
+    Ok(listing.finish()?)
+}
+
+fn check(state: &StateDir, names: &[String], json: bool) -> Result<()> {
+    let sites: Vec<Site> = Definitions::select(state, names)?;
+    if sites.is_empty() {
+        say!("there are no sites; add one with `oarsman site add`");
+    }
+    let folder = state.head().join("sites");
+    let (mut out, mut faults) = (std::io::stdout(), 0u32);
+    // A tunnel must lead to some port, and this one stands in for a head's.
+    let stand_in = std::net::TcpListener::bind("127.0.0.1:0")?;
+    for site in sites {
+        StateDir::make_private(&folder)?;
+        let (tag, program) = (
+            format!("{TAG_PREFIX}check{:08x}", oarsman_node::random() as u32),
+            oarsman_exec::linux::own_program().into(),
+        );
+        let mut gateway = Gateway::new(
+            site.clone(),
+            oarsman_sites::Head {
+                tag,
+                program,
+                folder: folder.clone(),
+                port: stand_in.local_addr()?.port(),
+                join_text: Arc::new(|_| String::new()),
+            },
+        );
+        for (what, outcome) in gateway.check() {
+            let (is_ok, detail) = (outcome.is_ok(), outcome.unwrap_or_else(|trouble| trouble.to_string()));
+            faults += u32::from(!is_ok);
+            if json {
+                text::write_json(
+                    &mut out,
+                    &json!({ "site": site.name, "check": what, "ok": is_ok, "detail": detail }),
+                )?;
+            } else {
+                writeln!(
+                    out,
+                    "{} {}: {what}: {}",
+                    if is_ok { "ok    " } else { "FAILED" },
+                    site.name,
+                    detail.lines().map(text::printable).collect::<Vec<_>>().join("\n       ")
+                )?;
+            }
+        }
+        gateway.withdraw();
+    }
+    if faults > 0 { Err(Error::engine(format!("{} failed", text::count(faults, "check")))) } else { Ok(()) }
+}
