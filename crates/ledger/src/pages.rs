@@ -55,6 +55,12 @@ impl PageCache {
         Ok(rows)
     }
 
+    /// Spares reading a pack that has just come.
+    pub fn keep_pack(&mut self, job: JobId, first_row: u32, rows: Arc<Rows>) {
+        self.0.push_front(CachedPage { job, source: 0, first_row, rows });
+        self.0.truncate(CACHED_PACKS);
+    }
+
     /// The pack that holds a function task, and the task that it starts with.
     pub fn pack(
         &mut self,

@@ -124,7 +124,9 @@ impl Dispatcher {
     pub fn grow(&mut self, id: JobId, pages: Vec<Page>, total: u32, intake: Intake) {
         let progress = &self.jobs[&id].progress;
         let (mut lengths, added) = (progress.lengths.clone(), progress.total..total);
-        let needs_commit = !pages.is_empty();
+        // Nobody can resume a transient job whose head has died, so its inputs may commit while it runs.
+        let needs_commit =
+            !(pages.is_empty() || self.mode == Mode::Local && self.jobs[&id].spec.is_transient());
         let added_bytes = pages.iter().map(|page| page.rows.weight() as u64).sum();
         for page in pages {
             let first_row = lengths[page.source as usize];

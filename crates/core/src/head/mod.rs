@@ -47,7 +47,8 @@ pub enum Effect {
     Load(JobId),
     /// Messages and leases for one link go out in this order. Only an echo may overtake.
     Send(LinkId, ToWorker),
-    /// Fetch the tasks' inputs and send the lease with them.
+    /// Fetch the tasks' inputs and send the lease with them. Those of a local transient job may be in a commit that
+    /// comes right after this effect, or that is under way.
     Lend {
         link: LinkId,
         lease: Lease,

@@ -6,22 +6,37 @@ use oarsman_ledger::{LedgerError, PageCache};
 use oarsman_link::Sender;
 use oarsman_model::client::{Command, Request};
 use oarsman_model::worker::{Lease, ToWorker};
-use oarsman_model::{Down, JobId, JobSpec};
+use oarsman_model::{Down, JobId, JobSpec, Rows};
 
 use super::committer::RETRY_PAUSE;
 use super::{HeadHandle, Notice};
 
 pub(super) enum Errand {
-    Message(ToWorker),
-    Lease { lease: Lease, spec: Arc<JobSpec>, lengths: Vec<u32> },
+    Message(Sender<Down>, ToWorker),
+    /// A small pack that is likely to be lent at once.
+    Pack {
+        job: JobId,
+        first: u32,
+        rows: Arc<Rows>,
+    },
+    Lease {
+        sender: Sender<Down>,
+        lease: Lease,
+        spec: Arc<JobSpec>,
+        lengths: Vec<u32>,
+    },
 }
 
-pub(super) fn run(head: &HeadHandle, inbox: &mpsc::Receiver<(Sender<Down>, Errand)>) {
+pub(super) fn run(head: &HeadHandle, inbox: &mpsc::Receiver<Errand>) {
     let mut pages = PageCache::default();
-    for (sender, errand) in inbox {
-        let (mut lease, spec, lengths) = match errand {
-            Errand::Lease { lease, spec, lengths } => (lease, spec, lengths),
-            Errand::Message(message) => {
+    for errand in inbox {
+        let (sender, mut lease, spec, lengths) = match errand {
+            Errand::Pack { job, first, rows } => {
+                pages.keep_pack(job, first, rows);
+                continue;
+            }
+            Errand::Lease { sender, lease, spec, lengths } => (sender, lease, spec, lengths),
+            Errand::Message(sender, message) => {
                 sender.send(&Down::Worker(message));
                 continue;
             }
@@ -33,7 +48,11 @@ pub(super) fn run(head: &HeadHandle, inbox: &mpsc::Receiver<(Sender<Down>, Erran
         while !lease.tasks.is_empty() {
             let load = |job, source, row| head.store.ledger()?.page(job, source, row);
             let found = match spec.function() {
-                Some(_) => pages.pack(lease.job, lease.tasks.start, load),
+                Some(_) => pages.pack(lease.job, lease.tasks.start, load).or_else(|_| {
+                    // It may not have been committed yet.
+                    head.flush().map_err(std::io::Error::other)?;
+                    pages.pack(lease.job, lease.tasks.start, load)
+                }),
                 None => pages
                     .rows(lease.job, &spec.inputs, &lengths, lease.tasks.clone(), load)
                     .map(|rows| (Arc::new(rows), lease.tasks.start)),

@@ -103,6 +103,11 @@ impl HeadHandle {
     pub fn settle(&self) -> Result<(), Refusal> {
         // The first shows that the core has handled what came before, and the second waits for the disk.
         self.ask(Command::Workers.into())?;
+        self.flush()
+    }
+
+    /// Returns when all commits so far are done. For threads outside the runtime.
+    pub(super) fn flush(&self) -> Result<(), Refusal> {
         self.runtime.block_on(self.write(Vec::new()))
     }
 

@@ -15,7 +15,7 @@ use oarsman_ledger::{Contents, Ledger, LedgerError, Owner};
 use oarsman_link::Sender;
 use oarsman_model::client::{Command, Reply};
 use oarsman_model::worker::ToWorker;
-use oarsman_model::{Down, JobId, JobSpec, Progress};
+use oarsman_model::{Down, JobId, JobSpec, Progress, Write};
 use tokio::sync::{mpsc, oneshot};
 
 use committer::Batch;
@@ -24,6 +24,8 @@ use courier::Errand;
 pub use handle::HeadHandle;
 pub(crate) use handle::Store;
 pub(crate) use peers::{accept, attend};
+
+const SMALL_PACK: usize = 4096;
 
 /// What the person who started a head should hear of.
 #[derive(Debug)]
@@ -107,7 +109,7 @@ pub(crate) fn start(
 struct Driver {
     core: Head,
     handle: HeadHandle,
-    errands: sync_mpsc::Sender<(Sender<Down>, Errand)>,
+    errands: sync_mpsc::Sender<Errand>,
     workers: HashMap<LinkId, Sender<Down>>,
     askers: HashMap<LinkId, oneshot::Sender<Reply>>,
 }
@@ -115,9 +117,10 @@ struct Driver {
 impl Driver {
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Input>) {
         loop {
-            while let Some(effect) = self.core.poll_effect() {
-                self.carry_out(effect);
-            }
+            let mut effects: Vec<Effect> = std::iter::from_fn(|| self.core.poll_effect()).collect();
+            // A lease may need the inputs that a commit brings.
+            effects.sort_by_key(|effect| !matches!(effect, Effect::Commit(..)));
+            effects.into_iter().for_each(|effect| self.carry_out(effect));
             let input = tokio::select! {
                 biased;
                 Some(input) = inbox.recv() => input,
@@ -144,15 +147,28 @@ impl Driver {
     fn carry_out(&mut self, effect: Effect) {
         match effect {
             Effect::Commit(commit, writes) => {
+                for write in &writes {
+                    if let Write::Page { job, first_row, page } = write
+                        && page.rows.width() == 0
+                        && (1..=SMALL_PACK).contains(&page.rows.weight())
+                    {
+                        drop(self.errands.send(Errand::Pack {
+                            job: *job,
+                            first: *first_row,
+                            rows: Arc::new(page.rows.clone()),
+                        }));
+                    }
+                }
+
                 self.handle.commit(Batch { writes, commit: Some(commit), done: None })
             }
             Effect::Load(job) => self.handle.load(job),
             Effect::Send(link, echo @ ToWorker::Echo { .. }) => {
                 self.workers.get(&link).inspect(|sender| sender.send_urgent(&Down::Worker(echo)));
             }
-            Effect::Send(link, message) => self.dispatch(link, Errand::Message(message)),
+            Effect::Send(link, message) => self.dispatch(link, |sender| Errand::Message(sender, message)),
             Effect::Lend { link, lease, spec, lengths } => {
-                self.dispatch(link, Errand::Lease { lease, spec, lengths })
+                self.dispatch(link, |sender| Errand::Lease { sender, lease, spec, lengths })
             }
             Effect::Reply(link, reply) => drop(self.askers.remove(&link).map(|asker| asker.send(reply))),
             Effect::Errand(site, errand) => self
@@ -175,9 +191,9 @@ impl Driver {
         }
     }
 
-    fn dispatch(&self, link: LinkId, errand: Errand) {
+    fn dispatch(&self, link: LinkId, errand: impl FnOnce(Sender<Down>) -> Errand) {
         if let Some(sender) = self.workers.get(&link) {
-            drop(self.errands.send((sender.clone(), errand)));
+            drop(self.errands.send(errand(sender.clone())));
         }
     }
 
