@@ -12,6 +12,7 @@ mod listening;
 pub mod local;
 mod ownership;
 pub mod printer;
+mod repeats;
 pub mod serve;
 mod sites;
 pub mod worker;

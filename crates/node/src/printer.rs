@@ -5,6 +5,8 @@ use std::io::{self, BufWriter, Write};
 
 use oarsman_model::{Stream, TaskIndex};
 
+use crate::repeats::{Bookmark, WithoutRepeats};
+
 const BUFFER: usize = 64 * 1024;
 /// A longer line is printed in pieces, which other tasks' lines may come between.
 const LONGEST_LINE: usize = 1 << 20;
@@ -12,11 +14,13 @@ const LONGEST_LINE: usize = 1 << 20;
 pub trait Outlet: Write + Send {
     /// Makes what was written survive a power loss, where that can be done.
     fn sync(&mut self) -> io::Result<()>;
+
+    fn regular_file(&self) -> Option<&std::fs::File>;
 }
 
 pub struct Printer {
     /// For stdout, then stderr. Only one has anything buffered, so that they keep their order on one screen.
-    outlets: [BufWriter<Box<dyn Outlet>>; 2],
+    outlets: [BufWriter<WithoutRepeats>; 2],
     is_unsynced: [bool; 2],
     is_interleaved: bool,
     /// The start of each line that is not yet complete. It is empty once part of that line has been printed.
@@ -26,7 +30,7 @@ pub struct Printer {
 impl Printer {
     /// With `is_interleaved`, tasks take turns and only whole lines are printed.
     pub fn new(outlets: [Box<dyn Outlet>; 2], is_interleaved: bool) -> Self {
-        let outlets = outlets.map(|outlet| BufWriter::with_capacity(BUFFER, outlet));
+        let outlets = outlets.map(|outlet| BufWriter::with_capacity(BUFFER, WithoutRepeats::new(outlet)));
         Self { outlets, is_unsynced: [false; 2], is_interleaved, open_lines: HashMap::new() }
     }
 
@@ -71,6 +75,15 @@ impl Printer {
         }
         self.is_unsynced[outlet] |= !bytes.is_empty();
         self.outlets[outlet].write_all(bytes)
+    }
+
+    /// Of stdout, if it is a file. Flush first.
+    pub(crate) fn bookmark(&self) -> Option<Bookmark> {
+        self.outlets[0].get_ref().bookmark()
+    }
+
+    pub(crate) fn resume_at(&mut self, bookmark: Bookmark) {
+        self.outlets[0].get_mut().resume_at(bookmark);
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

@@ -237,6 +237,10 @@ impl Write for Stream {
 }
 
 impl Outlet for Stream {
+    fn regular_file(&self) -> Option<&File> {
+        self.is_regular.then_some(&self.file)
+    }
+
     fn sync(&mut self) -> io::Result<()> {
         if self.is_regular { self.file.sync_data() } else { Ok(()) }
     }

@@ -25,6 +25,7 @@ const KEPT_OF_A_STREAM: u64 = 1 << 20;
 const PARTS_OF_FREE_SPACE: u64 = 10;
 /// Output that waits for its turn goes to the ledger in transactions of about this size.
 const STORED_AT_ONCE: usize = 4 << 20;
+const BOOKMARK: &str = "bookmark";
 const EARLY_TASKS: &str = "tasks to print";
 
 pub(super) struct PassOn {
@@ -65,9 +66,10 @@ impl PassOn {
         standing: Standing,
         ledger: &Ledger,
         free_space: u64,
-        printer: Printer,
+        mut printer: Printer,
     ) -> Result<Self, LedgerError> {
         let Standing { lengths, total, to_run: mut unprinted } = standing;
+        ledger.setting(BOOKMARK)?.into_iter().for_each(|bookmark| printer.resume_at(bookmark));
         let mut early: TaskSet = ledger.setting(EARLY_TASKS)?.unwrap_or_default();
         early.remove_all(&unprinted);
         unprinted.insert_all(&early);
@@ -307,6 +309,9 @@ impl Gate for PassOn {
         }
         if has_results || !stored.is_empty() { self.printer.sync() } else { self.printer.flush() }?;
         passed.extend(stored);
+        let is_first = passed.iter().any(|write| matches!(write, Write::Job { .. }));
+        let bookmark = (is_first || has_results).then(|| self.printer.bookmark()).flatten();
+        passed.extend(bookmark.map(|bookmark| Ledger::write_setting(BOOKMARK, &bookmark)));
         Ok(passed)
     }
 }

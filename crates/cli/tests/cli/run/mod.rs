@@ -6,6 +6,7 @@ mod interruption;
 mod memory;
 mod output;
 mod processes;
+mod repeats;
 mod reports;
 mod resources;
 mod shortages;
