@@ -58,7 +58,8 @@ async fn messages_of_any_size_arrive_in_order_and_then_the_end() {
 
 #[tokio::test]
 async fn plain_threads_can_send() {
-    let ((sender, _), (_, mut receiver)) = over_tls().await;
+    // A socket that is closed with data unread is reset, and loses what it has not sent.
+    let ((sender, _still_open), (_, mut receiver)) = over_tls().await;
     for thread in 0..4 {
         let sender = sender.clone();
         std::thread::spawn(move || (0..=255).for_each(|n| sender.send(&vec![thread, n].into())));
