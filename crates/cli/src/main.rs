@@ -4,6 +4,7 @@ mod bridge;
 mod clean;
 mod cluster;
 mod job;
+mod kits;
 mod machine;
 mod report;
 mod run;
@@ -16,7 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use oarsman::{Directory, ErrorKind, Program, Result, Tasks};
+use oarsman::{Directory, ErrorKind, Program, Result};
 
 use text::say;
 
@@ -93,6 +94,8 @@ enum Action {
     /// Manage the batch systems and hosts that workers come from
     #[command(subcommand)]
     Site(site::SiteAction),
+    #[command(flatten)]
+    Kit(kits::Kit),
     /// Carry workers' links into a tunnel, on a login host
     #[command(hide = true)]
     Forward {
@@ -112,6 +115,7 @@ fn perform(Call { connect, action }: Call, program: Program) -> Result<ExitCode>
         Action::Resume(resume) => return resume.perform(directory),
         Action::Submit(submit) => return submit.perform(directory),
         Action::Wait(wait) => return wait.perform(directory),
+        Action::Kit(kit) => return kit.perform(directory, program),
         Action::Status(status) => status.perform(directory),
         Action::Tasks(tasks) => tasks.perform(directory),
         Action::Logs(logs) => logs.perform(directory),
@@ -138,7 +142,7 @@ fn perform(Call { connect, action }: Call, program: Program) -> Result<ExitCode>
 }
 
 fn main() -> ExitCode {
-    let program = Tasks::new().start();
+    let program = kits::tasks().start();
     perform(Call::parse(), program).unwrap_or_else(|error| {
         let status = match error.kind {
             ErrorKind::ClosedOutput => return ExitCode::from(128 + libc::SIGPIPE as u8),

@@ -8,10 +8,8 @@ use oarsman_exec::files::as_path;
 use oarsman_model::{Inputs, Magnitude};
 
 use super::numbers::Numbers;
+use crate::kits::ESTIMATORS;
 use crate::values;
-
-/// Kits add theirs here.
-const ESTIMATORS: [Estimator; 2] = [Estimator::SIZE, Estimator::LINES];
 
 pub struct Figure {
     source: Source,
@@ -84,7 +82,7 @@ impl Source {
         if let Some(name) = text.strip_prefix("col:") {
             return Self::column(option, name, inputs);
         }
-        if let Some(estimator) = ESTIMATORS.into_iter().find(|estimator| estimator.name == text) {
+        if let Some(estimator) = ESTIMATORS.iter().copied().find(|estimator| estimator.name == text) {
             return Ok(Self::Estimator(estimator, Vec::new()));
         }
         let is_column = inputs.columns.iter().any(|column| column == text);
@@ -96,7 +94,7 @@ impl Source {
                 Err(Error::invalid(format!("{option} {text}: {cause}")))
             }
             Err(_) => {
-                let names = ESTIMATORS.map(|estimator| estimator.name).join(", ");
+                let names = ESTIMATORS.iter().map(|estimator| estimator.name).collect::<Vec<_>>().join(", ");
                 Err(unknown().with_help(format!("write {names}, col:NAME, {others}")))
             }
         }

@@ -28,6 +28,8 @@ const PROGRAM_BLOB: &[u8] = b"program";
 
 /// Dropping a local pool and its jobs ends every process of theirs, and removes what unnamed jobs have stored.
 pub struct Pool {
+    program: Program,
+    max_running: Option<u32>,
     directory: Directory,
     /// None on a cluster.
     worker: Option<WorkerOptions>,
@@ -51,8 +53,14 @@ impl Pool {
     }
 
     /// As [`Self::local`], in another state folder than the environment's.
-    pub fn local_in(_: Program, directory: Directory, slots: Option<u32>) -> Result<Self> {
-        Ok(Self { directory, worker: Some(WorkerOptions::detect(slots)?), head: Mutex::default() })
+    pub fn local_in(program: Program, directory: Directory, slots: Option<u32>) -> Result<Self> {
+        Ok(Self {
+            program,
+            max_running: None,
+            directory,
+            worker: Some(WorkerOptions::detect(slots)?),
+            head: Mutex::default(),
+        })
     }
 
     /// On the served cluster that the environment names.
@@ -60,15 +68,20 @@ impl Pool {
         Self::connect_in(program, Directory::from_env()?)
     }
 
-    pub fn connect_in(_: Program, directory: Directory) -> Result<Self> {
+    pub fn connect_in(program: Program, directory: Directory) -> Result<Self> {
         directory.served().workers()?;
-        Ok(Self { directory, worker: None, head: Mutex::default() })
+        Ok(Self { program, max_running: None, directory, worker: None, head: Mutex::default() })
     }
 
     /// Says how much of a named resource this machine has. Call it before the first job.
     pub fn offering(mut self, name: &str, amount: Amount) -> Self {
         self.worker.iter_mut().for_each(|worker| _ = worker.capacity.named.insert(name.into(), amount));
         self
+    }
+
+    /// Caps the tasks at once of each job that states no cap of its own.
+    pub fn running_at_most(self, max_running: Option<u32>) -> Self {
+        Self { max_running, ..self }
     }
 
     /// How many tasks of one CPU can run at once now.
@@ -93,7 +106,9 @@ impl Pool {
         let is_transient = options.name.is_none();
         let program = match program {
             Some(name) => runner::Program::Named(name),
-            None if is_transient && self.worker.is_some() => runner::Program::Own,
+            None if self.program.is_in_every_worker || is_transient && self.worker.is_some() => {
+                runner::Program::Own
+            }
             None => runner::Program::Sent(PROGRAM_BLOB.into()),
         };
         let mut blobs = Vec::new();
@@ -106,7 +121,8 @@ impl Pool {
             blobs.push((SETUP_BLOB, setup));
             Setup::Sent(SETUP_BLOB.into())
         };
-        let spec = options.spec_for(Function { label, program, arguments, setup, is_transient })?;
+        let mut spec = options.spec_for(Function { label, program, arguments, setup, is_transient })?;
+        spec.max_running = spec.max_running.or(self.max_running);
         options.name.iter().try_for_each(|name| self.free_name(name))?;
         let head = self.head_for(&spec)?;
         let mut client = self.client(&head);

@@ -39,11 +39,16 @@ type Serve = fn() -> io::Result<()>;
 
 /// The tasks that a program has.
 #[derive(Default)]
-pub struct Tasks(Vec<(&'static str, Serve)>);
+pub struct Tasks {
+    known: Vec<(&'static str, Serve)>,
+    is_in_every_worker: bool,
+}
 
 /// Shows that [`Tasks::start`] has been called, without which a pool would start its whole program again and again.
 #[derive(Clone, Copy)]
-pub struct Program(());
+pub struct Program {
+    pub(crate) is_in_every_worker: bool,
+}
 
 static REGISTERED: std::sync::OnceLock<Vec<&str>> = std::sync::OnceLock::new();
 
@@ -52,11 +57,16 @@ impl Tasks {
         Self::default()
     }
 
+    /// For the program that the cluster's workers are themselves, which is thus never sent or stored.
+    pub fn in_every_worker() -> Self {
+        Self { is_in_every_worker: true, ..Self::default() }
+    }
+
     /// # Panics
     /// If another task has the same name.
     pub fn with<T: Task>(mut self) -> Self {
-        assert!(self.0.iter().all(|(name, _)| *name != T::NAME), "two tasks are named {}", T::NAME);
-        self.0.push((T::NAME, runner::serve::<T>));
+        assert!(self.known.iter().all(|(name, _)| *name != T::NAME), "two tasks are named {}", T::NAME);
+        self.known.push((T::NAME, runner::serve::<T>));
         self
     }
 
@@ -65,11 +75,11 @@ impl Tasks {
         oarsman_node::worker::become_helper_if_asked();
         let mut arguments = std::env::args_os().skip(1);
         if arguments.next().is_none_or(|first| first != RUNNER_ARGUMENT) {
-            REGISTERED.get_or_init(|| self.0.iter().map(|(name, _)| *name).collect());
-            return Program(());
+            REGISTERED.get_or_init(|| self.known.iter().map(|(name, _)| *name).collect());
+            return Program { is_in_every_worker: self.is_in_every_worker };
         }
         let wanted = arguments.next().unwrap_or_default();
-        let serve = self.0.iter().find(|(name, _)| wanted == *name).map(|(_, serve)| serve());
+        let serve = self.known.iter().find(|(name, _)| wanted == *name).map(|(_, serve)| serve());
         match serve.unwrap_or_else(|| {
             Err(io::Error::other(format!("this program has no task named {}", wanted.display())))
         }) {
