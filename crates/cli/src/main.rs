@@ -67,6 +67,8 @@ enum Action {
     Worker(cluster::Worker),
     /// List the served head's workers
     Workers(report::Workers),
+    /// List the heads that share a ledger, and which of them leads
+    Heads(report::Heads),
     /// Give a job to the served head, and print its id
     #[command(after_help = job::GRAMMAR)]
     Submit(Box<cluster::Submit>),
@@ -125,6 +127,7 @@ fn perform(Call { connect, action }: Call, program: Program) -> Result<ExitCode>
         Action::Serve(serve) => serve.perform(directory),
         Action::Worker(worker) => worker.perform(directory),
         Action::Workers(workers) => workers.perform(directory),
+        Action::Heads(heads) => heads.perform(directory),
         Action::Add(add) => add.perform(directory),
         Action::Seal(seal) => seal.perform(directory),
         Action::Cancel(cancel) => cancel.perform(directory),

@@ -1,163 +1,185 @@
-//! Creating, opening and copying the SQLite file.
+//! The one interface to SQLite and PostgreSQL. Statements are in the SQL that both speak, with parameters as `?1`.
 
-use std::fs;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::HashMap;
 
-use rusqlite::backup::Backup;
-use rusqlite::{Connection, OpenFlags, Params, Row};
+use oarsman_model::WorkerId;
 
 use crate::error::{LedgerError, Result};
-use crate::{PageCache, sync_folder};
+use crate::postgres::Remote;
+use crate::{PageCache, sqlite};
 
 pub const FORMAT_VERSION: i32 = 1;
-const APPLICATION_ID: i32 = i32::from_be_bytes(*b"OARS");
 
 pub struct Ledger {
-    pub(crate) connection: Connection,
+    pub(crate) database: Database,
     pub(crate) pages: PageCache,
+    /// A worker never changes its name.
+    pub(crate) names: RefCell<HashMap<WorkerId, String>>,
 }
 
+pub(crate) enum Database {
+    Sqlite(rusqlite::Connection),
+    Postgres(Box<RefCell<Remote>>),
+}
+
+#[derive(Debug)]
+pub(crate) enum Value<'a> {
+    Number(Option<i64>),
+    Text(Cow<'a, str>),
+    Bytes(Cow<'a, [u8]>),
+}
+
+pub(crate) enum Row<'a> {
+    Sqlite(&'a rusqlite::Row<'a>),
+    Postgres(&'a tokio_postgres::Row),
+}
+
+macro_rules! values {
+    ($($value:expr),* $(,)?) => { Vec::from([$($crate::database::Value::from($value)),*]) };
+}
+pub(crate) use values;
+
 impl Ledger {
-    /// The file is no ledger until this returns. Use [`Self::open_or_create`] where a crash could leave it behind.
-    pub fn create(path: &Path) -> Result<Self> {
-        let ledger = Self::start_empty(path)?;
-        // The tables become durable with the first commit, which is when they begin to matter.
-        ledger.connection.execute_batch(&format!(
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL;
-             BEGIN; {} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT;",
-            include_str!("schema.sql")
-        ))?;
-        ledger.into_durable()
+    pub(crate) fn new(database: Database) -> Self {
+        Self { database, pages: PageCache::default(), names: RefCell::default() }
     }
 
-    pub fn open(path: &Path) -> Result<Self> {
-        // SQLite takes an empty file for a new database, and would delete the log beside it.
-        if fs::metadata(path)?.len() == 0 {
-            return Err(LedgerError::Damaged("the file is empty".into()));
-        }
-        let ledger = Self::connect(path)?;
-        let number = |name| ledger.connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
-        match (number("application_id")?, number("user_version")?) {
-            (APPLICATION_ID, FORMAT_VERSION) => ledger.into_durable(),
-            (APPLICATION_ID, other) => Err(LedgerError::Version(other)),
-            _ => Err(LedgerError::Damaged("the file is not an oarsman ledger".into())),
+    /// Keeps all that `write` executes, or none of it. What `write` reads may not show what it has written.
+    pub(crate) fn transaction(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        match &self.database {
+            Database::Sqlite(connection) => {
+                let transaction = connection.unchecked_transaction()?;
+                write()?;
+                Ok(transaction.commit()?)
+            }
+            Database::Postgres(remote) => {
+                let planned = write();
+                let statements = std::mem::take(&mut remote.borrow_mut().planned);
+                planned.and_then(|()| remote.borrow_mut().commit(statements))
+            }
         }
     }
 
-    pub fn open_or_create(path: &Path) -> Result<Self> {
-        if !path.try_exists()? {
-            return Self::replace(path, |draft| Self::create(draft).map(drop));
+    /// Only inside [`Self::transaction`].
+    pub(crate) fn execute(&self, sql: &'static str, values: Vec<Value>) -> Result<()> {
+        match &self.database {
+            Database::Sqlite(connection) => sqlite::scan(connection, sql, values, |_| Ok(true)),
+            Database::Postgres(remote) => {
+                remote.borrow_mut().planned.push((sql, values.into_iter().map(Value::into_owned).collect()));
+                Ok(())
+            }
         }
-        Self::open(path)
     }
 
-    /// Replaces what is at `path` with a copy of this ledger, once the copy is whole and sound.
-    pub fn copy_to(&self, path: &Path) -> Result<Self> {
-        Self::replace(path, |draft| {
-            let mut copy = Self::start_empty(draft)?;
-            copy.connection.execute_batch("PRAGMA journal_mode = OFF")?;
-            Backup::new(&self.connection, &mut copy.connection)?.step(-1)?;
-            copy.verify()
-        })
-    }
-
-    /// Reads every page.
-    pub fn verify(&self) -> Result<()> {
-        let finding: String = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        // A heading comes before the first fault.
-        let fault = finding.lines().last().unwrap_or_default();
-        if finding == "ok" { Ok(()) } else { Err(LedgerError::Damaged(fault.into())) }
-    }
-
-    /// The files that a ledger at `path` may consist of.
-    pub fn files(path: &Path) -> [std::path::PathBuf; 2] {
-        let mut log = path.as_os_str().to_owned();
-        log.push("-wal");
-        [path.into(), log.into()]
-    }
-
-    fn replace(path: &Path, write_draft: impl FnOnce(&Path) -> Result<()>) -> Result<Self> {
-        let draft = path.with_added_extension("new");
-        let remove_draft = || Self::files(&draft).into_iter().for_each(|file| drop(fs::remove_file(file)));
-        remove_draft();
-        write_draft(&draft).inspect_err(|_| remove_draft())?;
-        fs::File::open(&draft)?.sync_all()?;
-        let [_, old_log] = Self::files(path);
-        drop(fs::remove_file(old_log));
-        fs::rename(&draft, path)?;
-        sync_folder(path.parent().unwrap_or(path))?;
-        Self::open(path)
-    }
-
-    fn start_empty(path: &Path) -> Result<Self> {
-        // It holds keys and `--env` values. SQLite gives its log the same mode.
-        fs::File::options().write(true).create_new(true).mode(0o600).open(path)?;
-        Self::connect(path)
-    }
-
-    fn connect(path: &Path) -> Result<Self> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(path, flags)?;
-        connection.set_prepared_statement_cache_capacity(64);
-        // Exclusive from the first read, so that the log needs no shared memory, which network file systems lack.
-        connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY")?;
-        Ok(Self { connection, pages: PageCache::default() })
-    }
-
-    fn into_durable(self) -> Result<Self> {
-        let settings =
-            "PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608";
-        self.connection.execute_batch(settings)?;
-        Ok(self)
-    }
-
-    /// As [`Self::commit`], but a power loss may undo it until the next commit that is synced.
-    pub fn commit_unsynced(&mut self, writes: &[oarsman_model::Write], at: u64) -> Result<()> {
-        self.execute("PRAGMA synchronous = NORMAL", [])?;
-        let outcome = self.commit(writes, at);
-        self.execute("PRAGMA synchronous = FULL", []).and(outcome)
-    }
-
-    /// Calls `visit` with each row until it returns false.
+    /// Calls `visit` with each row until it returns false. `sql` orders its rows fully, and has no limit.
     pub(crate) fn scan(
         &self,
-        sql: &str,
-        params: impl Params,
-        mut visit: impl FnMut(&Row) -> Result<bool>,
+        sql: &'static str,
+        values: Vec<Value>,
+        visit: impl FnMut(&Row) -> Result<bool>,
     ) -> Result<()> {
-        let mut statement = self.connection.prepare_cached(sql)?;
-        let mut rows = statement.query(params)?;
-        while let Some(row) = rows.next()?
-            && visit(row)?
-        {}
-        Ok(())
+        match &self.database {
+            Database::Sqlite(connection) => sqlite::scan(connection, sql, values, visit),
+            Database::Postgres(remote) => remote.borrow_mut().scan(sql, values, visit),
+        }
     }
 
     pub(crate) fn all<T>(
         &self,
-        sql: &str,
-        params: impl Params,
+        sql: &'static str,
+        values: Vec<Value>,
         read: impl Fn(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let mut values = Vec::new();
-        self.scan(sql, params, |row| read(row).map(|value| values.push(value)).map(|()| true))?;
-        Ok(values)
+        if let Database::Postgres(remote) = &self.database {
+            let rows = remote.borrow_mut().query(sql, &values)?;
+            return rows.iter().map(|row| read(&Row::Postgres(row))).collect();
+        }
+        let mut found = Vec::new();
+        self.scan(sql, values, |row| read(row).map(|value| found.push(value)).map(|()| true))?;
+        Ok(found)
     }
 
-    pub(crate) fn first<T>(
+    /// `sql` gives one row at most.
+    pub(crate) fn one<T>(
         &self,
-        sql: &str,
-        params: impl Params,
+        sql: &'static str,
+        values: Vec<Value>,
         read: impl Fn(&Row) -> Result<T>,
     ) -> Result<Option<T>> {
-        let mut first = None;
-        self.scan(sql, params, |row| read(row).map(|value| first = Some(value)).map(|()| false))?;
-        Ok(first)
+        Ok(self.all(sql, values, read)?.pop())
+    }
+}
+
+impl Row<'_> {
+    pub fn number<T: TryFrom<i64>>(&self, column: usize) -> Result<T> {
+        let number: Option<i64> = match self {
+            Self::Sqlite(row) => row.get(column).ok(),
+            Self::Postgres(row) => row.try_get(column).ok(),
+        };
+        number.and_then(|it| it.try_into().ok()).ok_or_else(|| misfit("a number"))
     }
 
-    pub(crate) fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
-        self.connection.prepare_cached(sql)?.execute(params)?;
-        Ok(())
+    pub fn bytes(&self, column: usize) -> Result<&[u8]> {
+        let bytes = match self {
+            Self::Sqlite(row) => row.get_ref(column)?.as_bytes().ok(),
+            Self::Postgres(row) => row.try_get(column).ok(),
+        };
+        bytes.ok_or_else(|| misfit("bytes"))
+    }
+
+    pub fn text(&self, column: usize) -> Result<String> {
+        Ok(String::from_utf8_lossy(self.bytes(column)?).into())
+    }
+}
+
+fn misfit(expected: &str) -> LedgerError {
+    LedgerError::Damaged(format!("a row has something else in place of {expected}"))
+}
+
+impl Value<'_> {
+    fn into_owned(self) -> Value<'static> {
+        match self {
+            Self::Number(number) => Value::Number(number),
+            Self::Text(text) => Value::Text(text.into_owned().into()),
+            Self::Bytes(bytes) => Value::Bytes(bytes.into_owned().into()),
+        }
+    }
+}
+
+macro_rules! numbers {
+    ($($kind:ty),*) => {$(
+        impl From<$kind> for Value<'_> {
+            /// A client may ask for a place that is beyond all that can be stored.
+            fn from(number: $kind) -> Self {
+                Self::Number(Some(i128::from(number).min(i64::MAX.into()) as i64))
+            }
+        }
+    )*};
+}
+numbers!(bool, u8, u16, u32, u64, i64);
+
+impl From<Option<u32>> for Value<'_> {
+    fn from(number: Option<u32>) -> Self {
+        Self::Number(number.map(Into::into))
+    }
+}
+
+impl<'a> From<&'a str> for Value<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl<'a> From<&'a [u8]> for Value<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self::Bytes(bytes.into())
+    }
+}
+
+impl From<Vec<u8>> for Value<'_> {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::Bytes(bytes.into())
     }
 }

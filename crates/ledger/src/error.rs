@@ -16,6 +16,12 @@ pub enum LedgerError {
     Database(rusqlite::Error),
     #[error("the ledger cannot be used: {0}")]
     File(std::io::Error),
+    /// What PostgreSQL said, or why it could not be asked.
+    #[error("the ledger cannot be used: {0}")]
+    Server(String),
+    /// This head's term has ended, for this reason. A commit that was under way may have been stored.
+    #[error("this head no longer leads: {0}")]
+    Deposed(String),
 }
 
 impl From<rusqlite::Error> for LedgerError {
@@ -34,4 +40,4 @@ impl From<std::io::Error> for LedgerError {
     }
 }
 
-pub(crate) type Result<T> = std::result::Result<T, LedgerError>;
+pub(crate) type Result<T, E = LedgerError> = std::result::Result<T, E>;

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use oarsman_model::client::Role;
 use oarsman_model::{Change, JobId, JobRecord, JobSpec, PolicyName, Progress, RequestId, WorkerId};
-use rusqlite::params;
 use serde::de::DeserializeOwned;
 
 use crate::Ledger;
+use crate::database::values;
 use crate::error::{LedgerError, Result};
 use crate::record::{decode, job_key, job_of};
+
+pub(crate) const SETTING: &str = "SELECT value FROM named WHERE kind = 'setting' AND name = ?1";
+const CACHED_NAMES: usize = 16_384;
 
 /// What a head needs in order to start.
 #[derive(Debug, Default)]
@@ -38,12 +41,18 @@ pub struct Token {
 impl Ledger {
     /// The setting that no new job's id is below.
     pub const NEXT_JOB: &str = "next job";
+    /// The setting that makes the next head wait for leases which the ledger may not know of.
+    pub const RESTORED: &str = "restored";
+    /// In a ledger that heads share, the settings of [`oarsman_model::client::Store::Sites`].
+    pub const SITES: &str = "sites";
+    pub const SITE_DEFINITIONS: &str = "site definitions";
     pub(crate) const POLICY: &str = "policy";
 
     pub fn recover(&self) -> Result<Contents> {
         let mut contents = Contents { next_job: self.next_job()?, ..Contents::default() };
-        let under_way =
-            self.all("SELECT id FROM jobs WHERE stage < 2 ORDER BY id", [], |row| Ok(job_of(row.get(0)?)))?;
+        let under_way = self.all("SELECT id FROM jobs WHERE stage < 2 ORDER BY id", values![], |row| {
+            Ok(job_of(row.number(0)?))
+        })?;
         contents.jobs = self.sound_jobs(under_way.iter().copied(), &mut contents.damaged)?;
         contents.jobs = std::mem::take(&mut contents.jobs)
             .into_iter()
@@ -58,7 +67,7 @@ impl Ledger {
         contents.workers =
             holders.into_iter().map(|it| Ok((it, self.worker_name(it)?))).collect::<Result<_>>()?;
         contents.disabled = self.named::<()>("disabled")?.into_iter().map(|(name, ())| name).collect();
-        let requests = self.all("SELECT request FROM requests ORDER BY serial", [], |row| {
+        let requests = self.all("SELECT request FROM requests ORDER BY serial", values![], |row| {
             Ok(decode(row, 0, "a request").ok())
         })?;
         contents.requests = requests.into_iter().flatten().collect();
@@ -86,22 +95,24 @@ impl Ledger {
     }
 
     fn submission(&self, id: JobId) -> Result<Option<(u64, Arc<JobSpec>)>> {
-        let sql = "SELECT submitted_at, spec FROM jobs WHERE id = ?";
-        self.first(sql, [job_key(id)], |row| Ok((row.get(0)?, decode(row, 1, "the job's description")?)))
+        let sql = "SELECT submitted_at, spec FROM jobs WHERE id = ?1";
+        self.one(sql, values![job_key(id)], |row| {
+            Ok((row.number(0)?, decode(row, 1, "the job's description")?))
+        })
     }
 
     pub fn job(&self, id: JobId) -> Result<Option<JobRecord>> {
         let key = job_key(id);
         let Some((submitted_at, spec)) = self.submission(id)? else { return Ok(None) };
         let checkpoint =
-            self.first("SELECT serial, at, progress FROM checkpoints WHERE job = ?", [key], |row| {
-                Ok((row.get::<_, i64>(0)?, row.get(1)?, decode(row, 2, "the job's checkpoint")?))
+            self.one("SELECT serial, at, progress FROM checkpoints WHERE job = ?1", values![key], |row| {
+                Ok((row.number::<i64>(0)?, row.number(1)?, decode(row, 2, "the job's checkpoint")?))
             })?;
         let (serial, mut changed_at, mut progress) =
             checkpoint.unwrap_or((0, submitted_at, Progress::new(&spec.inputs)));
-        let sql = "SELECT at, changes FROM journal WHERE job = ? AND serial > ? ORDER BY serial";
-        self.scan(sql, params![key, serial], |row| {
-            changed_at = row.get(0)?;
+        let sql = "SELECT at, changes FROM journal WHERE job = ?1 AND serial > ?2 ORDER BY serial";
+        self.scan(sql, values![key, serial], |row| {
+            changed_at = row.number(0)?;
             decode::<Vec<Change>>(row, 1, "a journal entry")?
                 .iter()
                 .for_each(|change| progress.apply(change));
@@ -112,10 +123,10 @@ impl Ledger {
 
     /// They are only hints, so a job whose estimates are damaged goes on without them.
     pub fn with_estimates(&self, record: JobRecord) -> JobRecord {
-        let sql = "SELECT estimates FROM estimates WHERE job = ?";
+        let sql = "SELECT estimates FROM estimates WHERE job = ?1";
         JobRecord {
             estimates: self
-                .first(sql, [job_key(record.id)], |row| decode(row, 0, "estimates"))
+                .one(sql, values![job_key(record.id)], |row| decode(row, 0, "estimates"))
                 .ok()
                 .flatten(),
             ..record
@@ -123,14 +134,14 @@ impl Ledger {
     }
 
     pub fn next_job(&self) -> Result<Option<JobId>> {
-        let newest = self.first("SELECT id FROM jobs ORDER BY id DESC", [], |row| Ok(job_of(row.get(0)?)))?;
+        let newest = self.one("SELECT id FROM jobs ORDER BY id DESC LIMIT 1", values![], |row| {
+            Ok(job_of(row.number(0)?))
+        })?;
         Ok(newest.map(JobId::next).max(self.setting(Self::NEXT_JOB)?))
     }
 
     pub fn setting<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        self.first("SELECT value FROM named WHERE kind = 'setting' AND name = ?", [key], |row| {
-            decode(row, 0, key)
-        })
+        self.one(SETTING, values![key], |row| decode(row, 0, key))
     }
 
     pub fn allocations(&self) -> Result<Vec<oarsman_model::site::Allocation>> {
@@ -146,15 +157,22 @@ impl Ledger {
     }
 
     fn named<T: DeserializeOwned>(&self, kind: &str) -> Result<Vec<(String, T)>> {
-        self.all("SELECT name, value FROM named WHERE kind = ?", [kind], |row| {
-            Ok((row.get(0)?, decode(row, 1, kind)?))
+        self.all("SELECT name, value FROM named WHERE kind = ?1 ORDER BY name", values![kind], |row| {
+            Ok((row.text(0)?, decode(row, 1, kind)?))
         })
     }
 
     pub(crate) fn worker_name(&self, worker: WorkerId) -> Result<String> {
-        let name = self.first("SELECT name FROM workers WHERE id = ?", [worker.0.cast_signed()], |row| {
-            Ok(row.get(0)?)
-        })?;
+        if let Some(name) = self.names.borrow().get(&worker) {
+            return Ok(name.clone());
+        }
+        let sql = "SELECT name FROM workers WHERE id = ?1";
+        let name = self.one(sql, values![worker.0.cast_signed()], |row| row.text(0))?;
+        let mut names = self.names.borrow_mut();
+        if names.len() >= CACHED_NAMES {
+            names.clear();
+        }
+        names.extend(name.clone().map(|name| (worker, name)));
         Ok(name.unwrap_or_default())
     }
 }

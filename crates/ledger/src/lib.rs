@@ -1,7 +1,8 @@
 //! The durable record of oarsman's jobs and results, and the state folder that holds it.
 //!
 //! A [`Ledger`] is written only by [`Ledger::commit`], read by a starting head through [`Ledger::recover`], and
-//! by everyone else through [`Ledger::answer`]. Open one only while holding the [`Owner`] of its folder.
+//! by everyone else through [`Ledger::answer`]. Open a SQLite file only while holding the [`Owner`] of
+//! its folder. A ledger in PostgreSQL comes with a [`Term`], which a head wins from its [`Seat`].
 
 mod commit;
 mod database;
@@ -9,8 +10,10 @@ mod error;
 mod jobs;
 mod owner;
 mod pages;
+mod postgres;
 mod queries;
 mod record;
+mod sqlite;
 mod state_dir;
 
 pub use database::{FORMAT_VERSION, Ledger};
@@ -18,4 +21,5 @@ pub use error::LedgerError;
 pub use jobs::{Contents, Token};
 pub use owner::{Claim, Owner};
 pub use pages::PageCache;
+pub use postgres::{Address, Candidate, Roll, Seat, Term};
 pub use state_dir::{StateDir, sync_folder};

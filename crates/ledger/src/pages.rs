@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use oarsman_model::{Inputs, JobId, Rows, Span, TaskIndex};
-use rusqlite::params;
 
 use crate::Ledger;
+use crate::database::values;
 use crate::error::{LedgerError, Result};
 use crate::record::{decode, job_key};
 
@@ -91,12 +91,12 @@ impl PageCache {
 impl Ledger {
     /// The page that holds this row.
     pub fn page(&self, job: JobId, source: usize, row: u32) -> Result<CachedPage> {
-        let sql = "SELECT first_row, rows FROM pages WHERE job = ? AND source = ? AND first_row <= ? ORDER BY first_row DESC";
-        let page = self.first(sql, params![job_key(job), source, row], |stored| {
+        let sql = "SELECT first_row, rows FROM pages WHERE job = ?1 AND source = ?2 AND first_row <= ?3 ORDER BY first_row DESC LIMIT 1";
+        let page = self.one(sql, values![job_key(job), source as u64, row], |stored| {
             Ok(CachedPage {
                 job,
                 source,
-                first_row: stored.get(0)?,
+                first_row: stored.number(0)?,
                 rows: decode(stored, 1, "a page of inputs")?,
             })
         })?;

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use oarsman_model::client::{Answer, Query, Refusal, Reply, ResultPage};
 use oarsman_model::runner::MAX_PACK_TASKS;
 use oarsman_model::{Change, Chunk, JobId, Judged, OutputPlace, Span, TaskIndex, WorkerId};
-use rusqlite::params;
 
 use crate::Ledger;
 use crate::commit::BUCKET;
+use crate::database::{Row, values};
 use crate::error::Result;
 use crate::record::{decode, job_key, job_of, unseal};
 
 const ANSWER_BYTES: usize = 1 << 20;
-const JOBS_PER_ANSWER: usize = 1000;
+const JOBS_PER_ANSWER: u32 = 1000;
 
 impl Ledger {
     pub fn answer(&mut self, query: &Query) -> Reply {
@@ -21,19 +21,22 @@ impl Ledger {
     }
 
     fn try_answer(&mut self, query: &Query) -> Result<Reply> {
-        let read_id = |row: &rusqlite::Row| Ok(job_of(row.get(0)?));
+        let read_id = |row: &Row| Ok(job_of(row.number(0)?));
         Ok(Ok(match query {
             Query::Job(job) => {
                 return Ok(self.job(*job)?.map(|it| Answer::Jobs(vec![it])).ok_or(Refusal::NoSuchJob(*job)));
             }
             Query::Jobs { after } => {
-                let sql = "SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?";
-                let ids = self.all(sql, params![after.map_or(0, job_key), JOBS_PER_ANSWER], read_id)?;
+                let sql = "SELECT id FROM jobs WHERE id > ?1 ORDER BY id LIMIT ?2";
+                let ids = self.all(sql, values![after.map_or(0, job_key), JOBS_PER_ANSWER], read_id)?;
                 Answer::Jobs(self.sound_jobs(ids.into_iter(), &mut Vec::new())?)
             }
             Query::Latest { origin } => {
-                let id =
-                    self.first("SELECT id FROM jobs WHERE origin = ? ORDER BY id DESC", [origin], read_id)?;
+                let id = self.one(
+                    "SELECT id FROM jobs WHERE origin = ?1 ORDER BY id DESC LIMIT 1",
+                    values![&origin[..]],
+                    read_id,
+                )?;
                 Answer::Jobs(id.map(|id| self.job(id)).transpose()?.flatten().into_iter().collect())
             }
             Query::Inputs { job, tasks } => {
@@ -57,22 +60,28 @@ impl Ledger {
                 let sql = "SELECT file FROM sent_files WHERE job = ?1 AND path = ?2
                            UNION ALL SELECT file FROM sent_files WHERE job = ?1 AND path > ?3 AND path < ?4";
                 let [inside, beyond] = [b"/", b"0"].map(|end| [path.as_slice(), end].concat());
-                Answer::SentFiles(self.all(sql, params![job_key(*job), path, inside, beyond], |row| {
-                    decode(row, 0, "a sent file")
-                })?)
+                Answer::SentFiles(self.all(
+                    sql,
+                    values![job_key(*job), &path[..], inside, beyond],
+                    |row| decode(row, 0, "a sent file"),
+                )?)
             }
             Query::BlobLengths(blobs) => {
-                let sql = "SELECT start + len FROM blobs WHERE blob = ? ORDER BY start DESC";
+                let sql = "SELECT start + len FROM blobs WHERE blob = ?1 ORDER BY start DESC LIMIT 1";
                 let length = |blob: &oarsman_model::BlobId| {
-                    Ok(self.first(sql, [blob.0], |row| Ok(row.get(0)?))?.unwrap_or(0))
+                    Ok(self.one(sql, values![&blob.0[..]], |row| row.number(0))?.unwrap_or(0))
                 };
                 Answer::Lengths(blobs.iter().map(length).collect::<Result<_>>()?)
             }
             Query::BlobPart { blob, offset } => {
-                let sql = "SELECT bytes FROM blobs WHERE blob = ? AND start = ?";
-                let part = self
-                    .first(sql, params![blob.0, offset], |row| Ok(unseal(row, 0, "a sent file")?.to_vec()))?;
+                let sql = "SELECT bytes FROM blobs WHERE blob = ?1 AND start = ?2";
+                let part = self.one(sql, values![&blob.0[..], *offset], |row| {
+                    Ok(unseal(row, 0, "a sent file")?.to_vec())
+                })?;
                 Answer::Bytes(part.unwrap_or_default())
+            }
+            Query::SiteDefinitions => {
+                Answer::Bytes(self.setting(Self::SITE_DEFINITIONS)?.unwrap_or_default())
             }
             Query::Tokens => {
                 Answer::Tokens(self.tokens()?.into_iter().map(|token| (token.name, token.role)).collect())
@@ -82,18 +91,14 @@ impl Ledger {
 
     /// The first stored chunk of that stream at or after `place`.
     pub fn chunk(&self, job: JobId, place: OutputPlace) -> Result<Option<Chunk>> {
-        let sql = "SELECT start, bytes FROM chunks WHERE job = ? AND task = ? AND attempt = ? AND stream = ? AND start >= ?
-                   ORDER BY start";
-        self.first(
-            sql,
-            params![job_key(job), place.task, place.attempt, place.stream.0, place.offset],
-            |row| {
-                Ok(Chunk {
-                    place: OutputPlace { offset: row.get(0)?, ..place },
-                    bytes: unseal(row, 1, "stored output")?.to_vec(),
-                })
-            },
-        )
+        let sql = "SELECT start, bytes FROM chunks WHERE job = ?1 AND task = ?2 AND attempt = ?3 AND stream = ?4 AND start >= ?5
+                   ORDER BY start LIMIT 1";
+        self.one(sql, values![job_key(job), place.task, place.attempt, place.stream.0, place.offset], |row| {
+            Ok(Chunk {
+                place: OutputPlace { offset: row.number(0)?, ..place },
+                bytes: unseal(row, 1, "stored output")?.to_vec(),
+            })
+        })
     }
 
     /// The last result of each task, in the order of tasks. Those of bundles may overlap; the later attempt counts.
@@ -103,12 +108,12 @@ impl Ledger {
         // A result is filed under its first task.
         let reach =
             if self.spec(job)?.is_some_and(|spec| spec.function().is_some()) { MAX_PACK_TASKS } else { 0 };
-        let sql = "SELECT bucket, changes FROM journal WHERE job = ? AND bucket >= ? AND bucket < ? ORDER BY bucket, serial";
+        let sql = "SELECT bucket, changes FROM journal WHERE job = ?1 AND bucket >= ?2 AND bucket < ?3 ORDER BY bucket, serial";
         self.scan(
             sql,
-            params![job_key(job), tasks.start.saturating_sub(reach) / BUCKET, tasks.end.div_ceil(BUCKET)],
+            values![job_key(job), tasks.start.saturating_sub(reach) / BUCKET, tasks.end.div_ceil(BUCKET)],
             |row| {
-                let bucket: TaskIndex = row.get(0)?;
+                let bucket: TaskIndex = row.number(0)?;
                 if std::mem::replace(&mut current_bucket, bucket) != bucket
                     && weight >= ANSWER_BYTES
                     && bucket * BUCKET > tasks.start
@@ -145,15 +150,16 @@ impl Ledger {
     }
 
     fn follow(&self, job: JobId, after: u64) -> Result<Option<ResultPage>> {
-        let sql = "SELECT stage > 0 FROM jobs WHERE id = ?";
-        let Some(has_ended) = self.first(sql, [job_key(job)], |row| Ok(row.get::<_, bool>(0)?))? else {
+        let sql = "SELECT stage FROM jobs WHERE id = ?1";
+        let Some(has_ended) = self.one(sql, values![job_key(job)], |row| Ok(row.number::<u8>(0)? > 0))?
+        else {
             return Ok(None);
         };
         let (mut batches, mut weight, mut next) = (Vec::new(), 0, after);
         let sql = "SELECT serial, changes FROM journal INDEXED BY journal_by_job
-                   WHERE job = ? AND serial > ? AND bucket IS NOT NULL ORDER BY serial";
-        self.scan(sql, params![job_key(job), after], |row| {
-            next = row.get(0)?;
+                   WHERE job = ?1 AND serial > ?2 AND bucket IS NOT NULL ORDER BY serial";
+        self.scan(sql, values![job_key(job), after], |row| {
+            next = row.number(0)?;
             for (worker, results) in reports_in(row, 1)? {
                 weight += results.iter().map(|judged| judged.result.weight()).sum::<usize>();
                 batches.push((worker, results));
@@ -172,7 +178,7 @@ impl Ledger {
     }
 }
 
-fn reports_in(row: &rusqlite::Row, column: usize) -> Result<impl Iterator<Item = (WorkerId, Vec<Judged>)>> {
+fn reports_in(row: &Row, column: usize) -> Result<impl Iterator<Item = (WorkerId, Vec<Judged>)>> {
     Ok(decode::<Vec<Change>>(row, column, "a batch of results")?.into_iter().filter_map(
         |change| match change {
             Change::Reported { worker, results } => Some((worker, results)),

@@ -1,9 +1,10 @@
-//! How values are stored in a row: postcard, followed by a CRC-32 that shows damage which SQLite cannot see.
+//! How values are stored in a row: postcard, followed by a CRC-32 that shows damage which the database cannot see.
 
 use oarsman_model::JobId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::database::Row;
 use crate::error::{LedgerError, Result};
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -15,15 +16,14 @@ pub(crate) fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-pub(crate) fn unseal<'a>(row: &'a rusqlite::Row, column: usize, what: &str) -> Result<&'a [u8]> {
-    let stored = row.get_ref(column)?.as_blob().ok().and_then(|bytes| bytes.split_last_chunk());
-    match stored {
+pub(crate) fn unseal<'a>(row: &'a Row, column: usize, what: &str) -> Result<&'a [u8]> {
+    match row.bytes(column)?.split_last_chunk() {
         Some((bytes, &checksum)) if crc32fast::hash(bytes) == u32::from_le_bytes(checksum) => Ok(bytes),
         _ => Err(LedgerError::Damaged(format!("{what} fails its checksum"))),
     }
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(row: &rusqlite::Row, column: usize, what: &str) -> Result<T> {
+pub(crate) fn decode<T: DeserializeOwned>(row: &Row, column: usize, what: &str) -> Result<T> {
     postcard::from_bytes(unseal(row, column, what)?)
         .map_err(|error| LedgerError::Damaged(format!("{what} cannot be read: {error}")))
 }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! runs/7/   the job r7: ledger.db, lock, owner, socket, and origin (a link whose text is the job's origin)
-//! head/     the same for the served head
+//! head/     the same for the served head; for heads that share a ledger in PostgreSQL, the empty file postgres
 //! pool-ID/  the same for the unnamed jobs of a Python or Rust program, while it runs
 //! history/  tasks' times and memory in earlier runs
 //! join.toml, client.toml, sites.toml
@@ -42,6 +42,11 @@ impl StateDir {
 
     pub fn head(&self) -> PathBuf {
         self.0.join("head")
+    }
+
+    /// It is there when this folder's heads keep their ledger in PostgreSQL.
+    pub fn postgres_mark(&self) -> PathBuf {
+        self.head().join("postgres")
     }
 
     pub fn join_file(&self) -> PathBuf {

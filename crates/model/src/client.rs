@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::heads::Heads;
 use crate::site::{Site, SiteView};
 use crate::worker::Vitals;
 use crate::{
@@ -25,6 +26,8 @@ pub enum Request {
     Query(Query),
     /// Stored as it is.
     Store(Store),
+    /// The heads that share the ledger.
+    Heads,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -151,6 +154,8 @@ pub enum Query {
         offset: u64,
     },
     Tokens,
+    /// The text of [`Store::Sites`].
+    SiteDefinitions,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -175,6 +180,11 @@ pub enum Store {
     Trim {
         job: JobId,
         before: TaskIndex,
+    },
+    /// For the next head that leads: all sites, and the text that defines them.
+    Sites {
+        sites: Vec<Site>,
+        definitions: String,
     },
 }
 
@@ -215,6 +225,7 @@ pub enum Answer {
     Tasks(Vec<Span>),
     Policy(PolicyName),
     Sites(Vec<SiteView>),
+    Heads(Heads),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -353,8 +364,8 @@ impl Request {
                 | Command::SetPolicy { job: None, .. }
                 | Command::SetSites { .. },
             )
-            | Self::Query(Query::Tokens)
-            | Self::Store(Store::Token { .. } | Store::RevokeToken(_)) => Role::Admin,
+            | Self::Query(Query::Tokens | Query::SiteDefinitions)
+            | Self::Store(Store::Token { .. } | Store::RevokeToken(_) | Store::Sites { .. }) => Role::Admin,
             Self::Command(
                 Command::Running(_)
                 | Command::Explain(_)
@@ -362,6 +373,7 @@ impl Request {
                 | Command::Policy
                 | Command::Sites,
             )
+            | Self::Heads
             | Self::Query(_) => Role::Viewer,
             Self::Command(_) | Self::Store(_) => Role::Submitter,
         }
@@ -369,6 +381,6 @@ impl Request {
 
     /// Whether the workers' key is enough.
     pub fn is_for_workers(&self) -> bool {
-        matches!(self, Self::Query(Query::SentFiles { .. } | Query::BlobPart { .. }))
+        matches!(self, Self::Heads | Self::Query(Query::SentFiles { .. } | Query::BlobPart { .. }))
     }
 }

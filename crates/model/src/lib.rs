@@ -4,6 +4,7 @@
 //! any other change to a stored or sent type needs a new format version.
 
 pub mod client;
+pub mod heads;
 mod ids;
 mod inputs;
 mod job;
@@ -32,6 +33,14 @@ use serde::{Deserialize, Serialize};
 pub use task_set::{Tally, TaskSet};
 pub use time::{LEASE_MARGIN, LEASE_TERM, Moment, calendar_micros, calendar_millis};
 pub use write::Write;
+
+/// They may hold passwords, so no child process gets them.
+pub const SECRET_VARIABLES: [&str; 2] = ["OARSMAN_LEDGER", "OARSMAN_BROKER"];
+
+/// Call it on every command that is started.
+pub fn without_secrets(command: &mut std::process::Command) -> &mut std::process::Command {
+    SECRET_VARIABLES.iter().fold(command, |command, name| command.env_remove(name))
+}
 
 /// Any message toward a head.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@
 mod connection;
 pub mod delivery;
 mod error;
+pub mod following;
 mod head;
 pub mod history;
 mod listening;

@@ -57,12 +57,17 @@ impl Directory {
             || (!self.state.head().exists() && self.state.client_file().exists())
     }
 
+    /// Whether the state folder's heads have their ledger in PostgreSQL.
+    pub fn has_shared_ledger(&self) -> bool {
+        self.state.postgres_mark().exists()
+    }
+
     pub fn has_served_head(&self) -> bool {
-        self.is_remote() || StateDir::ledger_in(&self.state.head()).exists()
+        self.is_remote() || self.has_shared_ledger() || StateDir::ledger_in(&self.state.head()).exists()
     }
 
     pub fn served(&self) -> Client {
-        Client::new(if self.is_remote() {
+        Client::new(if self.is_remote() || self.has_shared_ledger() {
             Route::Network { credentials: self.credentials_file(), token: self.token.clone() }
         } else {
             Route::Folder { folder: self.state.head(), credentials: Some(self.credentials_file()) }

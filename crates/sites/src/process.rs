@@ -28,7 +28,7 @@ impl Process {
             .stdout(stdout.try_clone()?)
             .stderr(stderr.try_clone()?);
         // These hold passwords, and a batch system would pass them on to every node.
-        command.env_remove("OARSMAN_LEDGER").env_remove("OARSMAN_BROKER");
+        oarsman_model::without_secrets(&mut command);
         Ok(Self { child: command.spawn()?, stdout, stderr })
     }
 

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use clap::Args;
 use oarsman::{Directory, Error, Result};
-use oarsman_ledger::LedgerError;
+use oarsman_ledger::{Address, LedgerError};
 use oarsman_node::NodeError;
 use oarsman_node::serve::{ServeOptions, restore, serve};
 
@@ -29,6 +29,13 @@ pub struct Serve {
     /// The ledger's owner on another host is dead
     #[arg(long)]
     take_over: bool,
+    /// Keep the ledger in PostgreSQL, where further heads can stand by; a URL with a password belongs in the
+    /// variable [env: OARSMAN_LEDGER]
+    #[arg(long, value_name = "postgres://…")]
+    ledger: Option<String>,
+    /// When the leading head is lost, the standby of the highest rank takes over [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    rank: Option<i32>,
 }
 
 #[derive(Args)]
@@ -45,21 +52,42 @@ pub struct Restore {
 
 impl Serve {
     pub fn perform(self, directory: &Directory) -> Result<()> {
-        let Self { listen, advertise, backup, on_worker_lost, take_over } = self;
-        let sites = crate::site::Definitions::select(&directory.state, &[])?;
+        let Self { listen, advertise, backup, on_worker_lost, take_over, ledger, rank } = self;
+        let ledger = ledger_address(ledger)?;
+        if ledger.is_some() && backup.is_some() {
+            return Err(Error::invalid("--backup copies a ledger file, and this ledger is in PostgreSQL")
+                .with_help("give the database a synchronous standby instead"));
+        }
+        if ledger.is_none() && rank.is_some() {
+            return Err(Error::invalid("--rank is for heads that share a ledger in PostgreSQL")
+                .with_help("name it with --ledger or OARSMAN_LEDGER"));
+        }
+        let (rank, is_shared) = (rank.unwrap_or_default(), ledger.is_some());
+        let sites = crate::site::Definitions::load(&directory.state)?.resolve()?;
         let log =
             |line: &str| say!("{} {}", humantime::format_rfc3339_seconds(SystemTime::now()), printable(line));
         serve(
             &directory.state,
-            ServeOptions { sites, listen, advertise, backup, on_worker_lost, take_over },
+            ServeOptions { sites, listen, advertise, backup, on_worker_lost, take_over, ledger, rank },
             log,
         )
         .map_err(|error| match error {
-            NodeError::Ledger { source: LedgerError::Damaged(_), .. } => Error::from(error)
+            NodeError::Ledger { source: LedgerError::Damaged(_), .. } if !is_shared => Error::from(error)
                 .with_help("it was left as it is; `oarsman restore BACKUP` brings back a copy"),
             error => error.into(),
         })
     }
+}
+
+/// From `--ledger`, or else from `OARSMAN_LEDGER`.
+pub fn ledger_address(option: Option<String>) -> Result<Option<Address>> {
+    let source = if option.is_some() { "--ledger" } else { "OARSMAN_LEDGER" };
+    let variable =
+        || Some(std::env::var_os(source)?.to_string_lossy().into_owned()).filter(|it| !it.is_empty());
+    option.or_else(variable).map(|url| url.parse()).transpose().map_err(|cause| {
+        Error::invalid(format!("{source} cannot be used: {cause}"))
+            .with_help("its form is postgres://USER:PASSWORD@HOST:PORT,HOST:PORT/DATABASE?sslmode=MODE")
+    })
 }
 
 impl Restore {

@@ -164,10 +164,11 @@ impl Submit {
             Some(file) => graph::read(file)?,
             None => {
                 let mut job = options.build(true)?;
-                let sites = if directory.is_remote() {
+                let needs_sites = options.job.dry_run || !job.spec.scheduling.sites.is_empty();
+                let sites = if directory.is_remote() || !needs_sites {
                     Vec::new()
                 } else {
-                    crate::site::Definitions::select(&directory.state, &job.spec.scheduling.sites)?
+                    crate::site::Definitions::of_head(directory)?.select(&job.spec.scheduling.sites)?
                 };
                 if options.job.dry_run {
                     return job::print_commands(job, &sites).map(|()| ExitCode::SUCCESS);

@@ -1,5 +1,6 @@
 //! The commands that only look.
 
+mod heads;
 mod jobs;
 mod logs;
 mod performance;
@@ -7,6 +8,7 @@ pub mod summary;
 mod tasks;
 mod workers;
 
+pub use heads::Heads;
 pub use jobs::{Jobs, ShowStatus, StatusLine};
 pub use logs::{Logs, follow_output};
 pub use performance::Report;

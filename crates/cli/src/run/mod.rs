@@ -199,7 +199,7 @@ fn sites_of(spec: &JobSpec, directory: &Directory) -> Result<Vec<oarsman_model::
     if spec.scheduling.sites.is_empty() {
         Ok(Vec::new())
     } else {
-        crate::site::Definitions::select(&directory.state, &spec.scheduling.sites)
+        crate::site::Definitions::load(&directory.state)?.select(&spec.scheduling.sites)
     }
 }
 

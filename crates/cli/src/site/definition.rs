@@ -5,9 +5,10 @@ use std::io::Write;
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
-use oarsman::{Error, Result};
+use oarsman::{Directory, Error, Result};
 use oarsman_exec::files::write_whole;
 use oarsman_ledger::StateDir;
+use oarsman_model::client::Store;
 use oarsman_model::site::{Access, Site, Via};
 use serde::{Deserialize, Serialize};
 
@@ -213,14 +214,27 @@ impl Definitions {
         if state.sites_file().exists() { Self::read(&state.sites_file()) } else { Ok(Self::default()) }
     }
 
-    /// No other edit comes between reading and writing.
-    pub fn edit(state: &StateDir, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<Site>> {
+    /// Heads that share a ledger keep them there.
+    pub fn of_head(directory: &Directory) -> Result<Self> {
+        if !directory.has_shared_ledger() {
+            return Self::load(&directory.state);
+        }
+        toml::from_str(&directory.served().site_definitions()?).map_err(Error::engine)
+    }
+
+    /// No other edit from this state folder comes between reading and writing.
+    pub fn edit(directory: &Directory, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<Site>> {
+        let state = &directory.state;
         StateDir::make_private(state.root())?;
         let lock = std::fs::File::create(state.sites_file().with_extension("lock"))?;
         lock.lock()?;
-        let mut definitions = Self::load(state)?;
+        let mut definitions = Self::of_head(directory)?;
         change(&mut definitions)?;
         let (sites, text) = (definitions.resolve()?, toml::to_string(&definitions).map_err(Error::engine)?);
+        if directory.has_shared_ledger() {
+            directory.served().order(Store::Sites { sites: sites.clone(), definitions: text })?;
+            return Ok(sites);
+        }
         write_whole(&state.sites_file(), false, |draft| {
             draft.write_all(text.as_bytes()).and_then(|()| draft.sync_all())
         })?
@@ -243,12 +257,11 @@ impl Definitions {
     }
 
     /// All of them, if `names` is empty.
-    pub fn select(state: &StateDir, names: &[String]) -> Result<Vec<Site>> {
-        let mut definitions = Self::load(state)?;
+    pub fn select(mut self, names: &[String]) -> Result<Vec<Site>> {
         if names.is_empty() {
-            definitions.resolve()
+            self.resolve()
         } else {
-            names.iter().map(|name| definitions.get(name)?.resolve(name)).collect()
+            names.iter().map(|name| self.get(name)?.resolve(name)).collect()
         }
     }
 }

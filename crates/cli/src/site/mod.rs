@@ -59,7 +59,7 @@ impl SiteAction {
     pub fn perform(self, directory: &Directory) -> Result<()> {
         match self {
             Self::List { json } => list(directory, json),
-            Self::Check { names, json } => check(&directory.state, &names, json),
+            Self::Check { names, json } => check(directory, &names, json),
             Self::Add { name, file, definition } => {
                 let added = match file {
                     Some(file) => Definitions::read(&file)?.site,
@@ -99,7 +99,7 @@ fn edit(
         return Err(Error::invalid("sites are kept in the head's state folder")
             .with_help("change them there, without --connect or a token"));
     }
-    let sites = Definitions::edit(&directory.state, change)?;
+    let sites = Definitions::edit(directory, change)?;
     match directory.served().with_patience(Duration::ZERO).order(Command::SetSites { sites, resumed }) {
         Err(error) if error.kind == ErrorKind::Unreachable => Ok(()),
         told => told,
@@ -108,7 +108,7 @@ fn edit(
 
 fn list(directory: &Directory, json: bool) -> Result<()> {
     let definitions =
-        if directory.is_remote() { Definitions::default() } else { Definitions::load(&directory.state)? };
+        if directory.is_remote() { Definitions::default() } else { Definitions::of_head(directory)? };
     let views = match directory.served().with_patience(Duration::ZERO).sites() {
         Err(error) if error.kind == ErrorKind::Unreachable && !directory.is_remote() => Vec::new(),
         views => views?,
@@ -153,12 +153,12 @@ fn list(directory: &Directory, json: bool) -> Result<()> {
     Ok(listing.finish()?)
 }
 
-fn check(state: &StateDir, names: &[String], json: bool) -> Result<()> {
-    let sites: Vec<Site> = Definitions::select(state, names)?;
+fn check(directory: &Directory, names: &[String], json: bool) -> Result<()> {
+    let sites: Vec<Site> = Definitions::of_head(directory)?.select(names)?;
     if sites.is_empty() {
         say!("there are no sites; add one with `oarsman site add`");
     }
-    let folder = state.head().join("sites");
+    let folder = directory.state.head().join("sites");
     let (mut out, mut faults) = (std::io::stdout(), 0u32);
     // A tunnel must lead to some port, and this one stands in for a head's.
     let stand_in = std::net::TcpListener::bind("127.0.0.1:0")?;

@@ -1,6 +1,7 @@
 //! Drives the real binary as a user would.
 
 mod cluster;
+mod facility;
 mod run;
 mod scheduling;
 mod simulate;

@@ -51,7 +51,7 @@ impl Sandbox {
             .env("OARSMAN_DIR", self.path("state"))
             .env("OARSMAN", BINARY)
             .stdin(Stdio::null());
-        for inherited in ["OARSMAN_CONNECT", "OARSMAN_TOKEN", "OARSMAN_JOB"] {
+        for inherited in ["OARSMAN_CONNECT", "OARSMAN_TOKEN", "OARSMAN_JOB", "OARSMAN_LEDGER"] {
             command.env_remove(inherited);
         }
         command

@@ -47,7 +47,9 @@ pub(super) fn run(
     replica: Option<Box<dyn Replica>>,
 ) {
     let mut committer = Committer { head, replica };
-    while let Ok(first) = inbox.recv() {
+    while let Ok(first) = inbox.recv()
+        && head.store.ledger().is_ok()
+    {
         let (mut writes, mut newest, mut waiting) = (Vec::new(), None, Vec::new());
         for batch in std::iter::once(first).chain(inbox.try_iter()) {
             writes.extend(batch.writes);
@@ -89,7 +91,9 @@ impl Committer<'_> {
             }
             let mut ledger = store.ledger()?;
             match if is_synced { ledger.commit(&writes, at) } else { ledger.commit_unsynced(&writes, at) } {
-                Err(damage @ LedgerError::Damaged(_)) => return Ok(Err(io::Error::other(damage))),
+                Err(error @ (LedgerError::Damaged(_) | LedgerError::Deposed(_))) => {
+                    return Ok(Err(io::Error::other(error)));
+                }
                 outcome => outcome?,
             }
             store.transactions.send_modify(|count| *count += 1);

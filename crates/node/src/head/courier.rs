@@ -67,6 +67,7 @@ pub(super) fn run(head: &HeadHandle, inbox: &mpsc::Receiver<Errand>) {
                         first,
                     }));
                 }
+                Err(_) if head.has_lost_office() => return,
                 Err(error) => {
                     give_up(head, &lease, error);
                     // The worker's next hello hands back the lease that it never got.

@@ -6,25 +6,27 @@ use std::sync::{Arc, mpsc as sync_mpsc};
 use std::time::Duration;
 
 use oarsman_core::head::{Event, LinkId};
-use oarsman_ledger::{Ledger, LedgerError, Owner};
+use oarsman_ledger::{Ledger, LedgerError};
 use oarsman_model::client::{self, Answer, BlobPart, Command, Query, Refusal, Reply, Request, Role};
 use oarsman_model::{JobId, Write};
 use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::committer::Batch;
-use super::{Input, Notice, Notify};
+use super::{Input, Mandate, Notice, Notify, Tenure};
 use crate::sites::Agents;
 
 const LONGEST_FOLLOW: Duration = Duration::from_secs(1);
 /// A follower that has looked so often in vain pauses between looks, which leaves the ledger's time to commits.
 const EAGER_LOOKS: u32 = 4;
 const FOLLOW_PAUSE: Duration = Duration::from_millis(10);
+/// PostgreSQL indexes no longer key.
+const LONGEST_SHARED_PATH: usize = 2000;
 
 /// The ledger, as the head's threads share it.
 pub(crate) struct Store {
     /// In this order, so that the ledger is closed before another process may open it.
-    open: Mutex<Option<(Ledger, Owner)>>,
+    open: Mutex<Option<(Ledger, Tenure)>>,
     /// Counts transactions. It changes only while the ledger is locked.
     pub transactions: watch::Sender<u64>,
     /// Wakes followers in this process.
@@ -40,7 +42,11 @@ impl Store {
     }
 
     pub fn is_ours(&self) -> bool {
-        self.open.lock().as_ref().is_some_and(|(_, owner)| owner.still_owns())
+        self.open.lock().as_ref().is_some_and(|(_, tenure)| match tenure {
+            Tenure::Owner(owner) => owner.still_owns(),
+            // The ledger checks that itself.
+            Tenure::Leader(_) => true,
+        })
     }
 }
 
@@ -52,6 +58,8 @@ pub struct HeadHandle {
     pub(crate) store: Arc<Store>,
     /// None in a head that has only its own worker.
     pub(crate) agents: Arc<Mutex<Option<Agents>>>,
+    /// None in a head that has its ledger to itself.
+    pub(super) mandate: Option<Mandate>,
     inputs: mpsc::UnboundedSender<Input>,
     batches: sync_mpsc::Sender<Batch>,
     notify: Notify,
@@ -63,13 +71,17 @@ pub struct HeadHandle {
 impl HeadHandle {
     pub(super) fn new(
         ledger: Ledger,
-        owner: Owner,
+        tenure: Tenure,
         inputs: mpsc::UnboundedSender<Input>,
         batches: sync_mpsc::Sender<Batch>,
         notify: Notify,
     ) -> Result<Self, LedgerError> {
+        let mandate = match &tenure {
+            Tenure::Owner(_) => None,
+            Tenure::Leader(mandate) => Some(mandate.clone()),
+        };
         let store = Store {
-            open: Mutex::new(Some((ledger, owner))),
+            open: Mutex::new(Some((ledger, tenure))),
             transactions: watch::Sender::new(0),
             trouble: Mutex::default(),
             has_changed: Condvar::new(),
@@ -79,6 +91,7 @@ impl HeadHandle {
         let handle = Self {
             store: Arc::new(store),
             agents: Arc::default(),
+            mandate,
             inputs,
             batches,
             notify,
@@ -117,6 +130,9 @@ impl HeadHandle {
             Request::Query(query @ Query::Follow { .. }) => self.follow(query).await,
             Request::Query(query) => self.answer(query).await,
             Request::Store(store) => self.store(store).await,
+            Request::Heads => Ok(Answer::Heads(
+                self.mandate.as_ref().map(|it| it.heads.borrow().clone()).unwrap_or_default(),
+            )),
         }
     }
 
@@ -179,6 +195,13 @@ impl HeadHandle {
         self.check_room()?;
         let is_about_tokens = matches!(store, client::Store::Token { .. } | client::Store::RevokeToken(_));
         let writes = match store {
+            client::Store::Files { files, .. }
+                if self.mandate.is_some() && files.iter().any(|it| it.path.len() > LONGEST_SHARED_PATH) =>
+            {
+                return Err(Refusal::Invalid(format!(
+                    "with PostgreSQL, the path of a sent file has at most {LONGEST_SHARED_PATH} bytes"
+                )));
+            }
             client::Store::Files { job, parts, files } => {
                 let parts = parts.into_iter().map(|BlobPart { blob, offset, bytes }| Write::BlobPart {
                     blob,
@@ -193,10 +216,14 @@ impl HeadHandle {
                 tasks.into_iter().map(|tasks| Write::DiscardProvisional { job, tasks }).collect()
             }
             client::Store::Trim { job, before } => vec![Write::Trim { job, before }],
+            client::Store::Sites { sites, definitions } => Ledger::write_sites(&sites, &definitions).into(),
         };
         self.write(writes).await?;
         if is_about_tokens {
-            self.read_tokens().map_err(|error| Refusal::Unable(error.to_string()))?;
+            let handle = self.clone();
+            let read =
+                self.runtime.spawn_blocking(move || handle.read_tokens()).await.map_err(|_| stopped())?;
+            read.map_err(|error| Refusal::Unable(error.to_string()))?;
         }
         Ok(Answer::Done)
     }
@@ -209,13 +236,10 @@ impl HeadHandle {
     }
 
     fn read_tokens(&self) -> Result<(), LedgerError> {
-        *self.roles.lock() = self
-            .store
-            .ledger()?
-            .tokens()?
-            .into_iter()
-            .map(|token| (token.digest, (token.name, token.role)))
-            .collect();
+        // It stays locked, so that an older list cannot replace a newer one.
+        let ledger = self.store.ledger()?;
+        *self.roles.lock() =
+            ledger.tokens()?.into_iter().map(|token| (token.digest, (token.name, token.role))).collect();
         Ok(())
     }
 
@@ -238,9 +262,28 @@ impl HeadHandle {
 
     /// Closes the ledger and gives up its folder, after the commit that is under way.
     pub(crate) fn close(&self) {
+        // A commit may be waiting for a database that is away.
+        self.mandate.iter().for_each(|it| it.term.end(crate::serve::STOPPED));
         self.agents.lock().take();
         self.store.open.lock().take();
         self.store.has_changed.notify_all();
+        // The committer's thread ends when it wakes.
+        self.commit(Batch { writes: Vec::new(), commit: None, done: None });
+    }
+
+    pub(super) fn is_confirmed(&self) -> bool {
+        self.mandate.as_ref().is_none_or(Mandate::is_confirmed)
+    }
+
+    /// Returns when no other head can have led for long.
+    pub(super) async fn confirmation(&self) {
+        if let Some(mandate) = &self.mandate {
+            mandate.confirmation().await;
+        }
+    }
+
+    pub(crate) fn has_lost_office(&self) -> bool {
+        self.mandate.as_ref().is_some_and(|it| it.term.ending().is_some())
     }
 
     pub(super) fn new_link(&self) -> LinkId {

@@ -5,13 +5,14 @@ mod committer;
 mod courier;
 mod handle;
 mod peers;
+mod tenure;
 
 use std::collections::HashMap;
 use std::sync::{Arc, mpsc as sync_mpsc};
 
 use oarsman_core::head::{Effect, Event, Head, LinkId, Mode, Recovered};
 use oarsman_exec::linux::now;
-use oarsman_ledger::{Contents, Ledger, LedgerError, Owner};
+use oarsman_ledger::{Contents, Ledger, LedgerError};
 use oarsman_link::Sender;
 use oarsman_model::client::{Command, Reply};
 use oarsman_model::worker::ToWorker;
@@ -24,6 +25,7 @@ use courier::Errand;
 pub use handle::HeadHandle;
 pub(crate) use handle::Store;
 pub(crate) use peers::{accept, attend};
+pub(crate) use tenure::{Mandate, Tenure};
 
 const SMALL_PACK: usize = 4096;
 
@@ -62,19 +64,19 @@ enum Input {
 pub(crate) struct Parts {
     pub mode: Mode,
     pub ledger: Ledger,
-    pub owner: Owner,
+    pub tenure: Tenure,
     /// The id of the first job, should the ledger have none.
     pub first_job: JobId,
     pub gate: Box<dyn Gate>,
     pub notify: Notify,
 }
 
-/// Must be called inside the runtime, on which the head then runs.
+/// Must be called with the runtime entered, on which the head then runs, but not from one of its tasks.
 pub(crate) fn start(
     parts: Parts,
     replica: impl FnOnce(&Arc<Store>) -> Option<Box<dyn Replica>>,
 ) -> Result<HeadHandle, LedgerError> {
-    let Parts { mode, ledger, owner, first_job, gate, notify } = parts;
+    let Parts { mode, ledger, tenure, first_job, gate, notify } = parts;
     let Contents { next_job, jobs, parents, workers, disabled, policy, requests, damaged } =
         ledger.recover()?;
     for (job, cause) in damaged {
@@ -92,17 +94,15 @@ pub(crate) fn start(
     let (inputs, inbox) = mpsc::unbounded_channel();
     let (batches, committer_inbox) = sync_mpsc::channel();
     let (errands, courier_inbox) = sync_mpsc::channel();
-    let handle = HeadHandle::new(ledger, owner, inputs, batches, notify)?;
+    let handle = HeadHandle::new(ledger, tenure, inputs, batches, notify)?;
     let replica = replica(&handle.store);
     let (for_committer, for_courier) = (handle.clone(), handle.clone());
     let thread = |name: &str| std::thread::Builder::new().name(name.into());
     thread("committer").spawn(move || committer::run(&for_committer, &committer_inbox, gate, replica))?;
     thread("courier").spawn(move || courier::run(&for_courier, &courier_inbox))?;
     let core = Head::new(now(), mode, recovered);
-    tokio::spawn(
-        Driver { core, handle: handle.clone(), errands, workers: HashMap::new(), askers: HashMap::new() }
-            .run(inbox),
-    );
+    let (workers, askers, withheld) = Default::default();
+    tokio::spawn(Driver { core, handle: handle.clone(), errands, workers, askers, withheld }.run(inbox));
     Ok(handle)
 }
 
@@ -112,6 +112,8 @@ struct Driver {
     errands: sync_mpsc::Sender<Errand>,
     workers: HashMap<LinkId, Sender<Down>>,
     askers: HashMap<LinkId, oneshot::Sender<Reply>>,
+    /// What would go to each worker if the ledger had confirmed lately that this head leads.
+    withheld: HashMap<LinkId, Vec<Effect>>,
 }
 
 impl Driver {
@@ -120,10 +122,23 @@ impl Driver {
             let mut effects: Vec<Effect> = std::iter::from_fn(|| self.core.poll_effect()).collect();
             // A lease may need the inputs that a commit brings.
             effects.sort_by_key(|effect| !matches!(effect, Effect::Commit(..)));
-            effects.into_iter().for_each(|effect| self.carry_out(effect));
+            // Each answers what a worker sent before this moment, so it renews no lease beyond a successor's wait.
+            let may_renew = self.handle.is_confirmed();
+            if may_renew {
+                std::mem::take(&mut self.withheld).into_values().flatten().for_each(|it| self.carry_out(it));
+            }
+            for effect in effects {
+                match effect {
+                    Effect::Send(link, _) | Effect::Lend { link, .. } if !may_renew => {
+                        self.withheld.entry(link).or_default().push(effect)
+                    }
+                    effect => self.carry_out(effect),
+                }
+            }
             let input = tokio::select! {
                 biased;
                 Some(input) = inbox.recv() => input,
+                () = self.handle.confirmation(), if !self.withheld.is_empty() => continue,
                 () = crate::sleep_toward(self.core.next_wake()) => Input::Event(Event::Tick),
             };
             let event = match input {
@@ -198,6 +213,7 @@ impl Driver {
     }
 
     fn close(&mut self, link: LinkId) {
+        self.withheld.remove(&link);
         self.workers.remove(&link).inspect(Sender::close);
     }
 }

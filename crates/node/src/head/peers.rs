@@ -44,7 +44,14 @@ pub(crate) async fn attend(head: HeadHandle, peer: Peer, link: Link) {
     let (mut worker_link, mut name) = (None, String::new());
     loop {
         match receiver.recv().await {
-            Ok(Some(Up::Client(request))) => sender.send(&Down::Client(serve(&head, &peer, request).await)),
+            // A worker's messages must not wait behind this, so it goes unanswered if need be.
+            Ok(Some(Up::Client(Request::Heads))) if worker_link.is_some() && !head.is_confirmed() => {}
+            Ok(Some(Up::Client(request))) => {
+                let reply = serve(&head, &peer, request).await;
+                // What a deposed head knows may be stale. Its links end instead, and the client asks the next.
+                head.confirmation().await;
+                sender.send(&Down::Client(reply))
+            }
             Ok(Some(Up::Worker(message))) if !matches!(peer, Peer::Client { .. }) => {
                 let link = *worker_link.get_or_insert_with(|| {
                     let link = head.new_link();

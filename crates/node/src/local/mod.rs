@@ -162,8 +162,11 @@ impl LocalRun {
         let runtime = crate::runtime()?;
         let context = runtime.enter();
         let start = |mode| {
-            head::start(Parts { mode, ledger, owner, first_job: job, gate, notify }, |_| None)
-                .map_err(NodeError::in_ledger(&StateDir::ledger_in(&folder)))
+            head::start(
+                Parts { mode, ledger, tenure: head::Tenure::Owner(owner), first_job: job, gate, notify },
+                |_| None,
+            )
+            .map_err(NodeError::in_ledger(&StateDir::ledger_in(&folder)))
         };
         let (head, worker) = match workforce {
             Workforce::Worker(worker) => {

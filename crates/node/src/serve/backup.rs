@@ -10,17 +10,13 @@ use std::time::{Duration, Instant};
 
 use oarsman_exec::files::about;
 use oarsman_ledger::{Ledger, LedgerError, Owner, StateDir, sync_folder};
-use oarsman_model::{JobId, Write, calendar_millis};
+use oarsman_model::{Write, calendar_millis};
 use parking_lot::{Condvar, Mutex};
 
 use super::identity::LEDGER_ID;
 use crate::head::{Replica, Store};
 use crate::{NodeError, Notice, Notify, own_folder};
 
-/// The setting that makes the next head wait for leases which the backup may not know of.
-pub(super) const RESTORED: &str = "restored";
-/// The ids that a restored head leaves out, since jobs that the backup missed may have had them.
-const SKIPPED_IDS: u32 = 1000;
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 /// Copying holds up commits, so a copy that keeps failing gets only a small part of the time.
@@ -225,17 +221,7 @@ pub fn restore(
     let kept =
         target.exists().then(|| target.with_added_extension(format!("replaced-{}", calendar_millis())));
     kept.iter().try_for_each(|kept| move_ledger(&target, kept))?;
-    let finish = |mut ledger: Ledger| {
-        let next = match ledger.next_job()? {
-            Some(JobId::Served(next)) => next,
-            _ => 1,
-        };
-        let next = JobId::Served(next + SKIPPED_IDS);
-        ledger.commit(
-            &[Ledger::write_setting(RESTORED, &true), Ledger::write_setting(Ledger::NEXT_JOB, &next)],
-            calendar_millis(),
-        )
-    };
+    let finish = |mut ledger: Ledger| ledger.mark_restored(calendar_millis());
     from.copy_to(&target).and_then(finish).map_err(NodeError::in_ledger(&target))?;
     Ok(kept)
 }

@@ -69,6 +69,7 @@ impl Hooks {
 
 fn shell(line: &OsStr) -> Command {
     let mut command = Command::new("/bin/sh");
+    oarsman_model::without_secrets(command.as_std_mut());
     command.arg("-c").arg(line).stdin(Stdio::null()).kill_on_drop(true);
     command
 }

@@ -4,13 +4,15 @@ use std::io;
 use std::path::Path;
 
 use oarsman_exec::files::about;
-use oarsman_ledger::{Ledger, LedgerError, StateDir};
+use oarsman_ledger::{Ledger, LedgerError, Seat, StateDir};
 use oarsman_link::{HeadKeys, TlsListener, new_token, token_digest};
 use oarsman_model::client::Role;
 use oarsman_model::{Write, calendar_millis};
+use tokio::runtime::Runtime;
 
 use super::ServeOptions;
 use crate::NodeError;
+use crate::head::Tenure;
 use crate::listening::listen;
 
 const KEYS: &str = "keys";
@@ -19,17 +21,36 @@ const OWNER_TOKEN: &str = "owner's token";
 /// Tells a backup of this ledger from one of another.
 pub(super) const LEDGER_ID: &str = "ledger id";
 
+#[derive(Clone, PartialEq)]
+pub(super) struct Secrets {
+    keys: HeadKeys,
+    owner_token: String,
+}
+
 pub(super) struct Identity {
     keys: HeadKeys,
     owner_token: String,
     addresses: Vec<String>,
 }
 
+impl Secrets {
+    pub fn look_up(seat: &mut Seat) -> Result<Option<Self>, LedgerError> {
+        let found = seat.setting(KEYS)?.zip(seat.setting(OWNER_TOKEN)?);
+        Ok(found.map(|(keys, owner_token)| Self { keys, owner_token }))
+    }
+}
+
 impl Identity {
-    pub async fn establish(
+    pub fn new(Secrets { keys, owner_token }: Secrets, addresses: Vec<String>) -> Self {
+        Self { keys, owner_token, addresses }
+    }
+
+    pub fn establish(
         ledger: &mut Ledger,
         path: &Path,
+        tenure: &Tenure,
         options: &ServeOptions,
+        runtime: &Runtime,
     ) -> Result<(Self, TlsListener), NodeError> {
         let in_ledger = NodeError::in_ledger(path);
         let mut writes = Vec::new();
@@ -37,9 +58,15 @@ impl Identity {
         let last_port: Option<u16> = ledger.setting(PORT).map_err(&in_ledger)?;
         let as_before =
             options.listen.strip_suffix(":0").zip(last_port).map(|(host, port)| format!("{host}:{port}"));
-        let (listener, addresses) = listen(&options.listen, as_before, &options.advertise, &keys).await?;
+        let (listener, mut addresses) =
+            runtime.block_on(listen(&options.listen, as_before, &options.advertise, &keys))?;
         let port = listener.local_addr().port();
-        writes.extend((last_port != Some(port)).then(|| Ledger::write_setting(PORT, &port)));
+        match tenure {
+            Tenure::Leader(mandate) => addresses = mandate.heads.borrow().addresses(),
+            Tenure::Owner(_) => {
+                writes.extend((last_port != Some(port)).then(|| Ledger::write_setting(PORT, &port)))
+            }
+        }
         ledger.commit(&writes, calendar_millis()).map_err(&in_ledger)?;
         Ok((Self { keys, owner_token, addresses }, listener))
     }

@@ -67,7 +67,7 @@ impl Guardian {
             linux::adopt_orphans()?;
         }
         let (ours, theirs) = UnixStream::pair()?;
-        let spawner = Command::new(linux::own_program())
+        let spawner = oarsman_model::without_secrets(&mut Command::new(linux::own_program()))
             .arg0("oarsman")
             .arg(if is_embedded { GUARDIAN_ARGUMENT } else { SPAWNER_ARGUMENT })
             .env(MARK_VARIABLE, mark)

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use oarsman_exec::linux::{Machine, attempts_within_open_files, host_name};
-use oarsman_link::{Credentials, LinkError};
+use oarsman_link::LinkError;
 use oarsman_model::{Amount, Moment, Resources, WorkerId};
 use serde::{Deserialize, Serialize};
 
@@ -125,9 +125,14 @@ impl Parent {
     async fn dial(&self) -> Result<oarsman_link::Link, LinkError> {
         match self {
             Self::Local(folder) => oarsman_link::connect_local(folder).await,
-            // Read each time, because a head that restarts elsewhere writes it anew.
-            Self::Served(cluster) => oarsman_link::connect(&Credentials::load(&cluster.join_file)?).await,
+            Self::Served(cluster) => {
+                oarsman_link::connect(&crate::following::load_credentials(&cluster.join_file)?).await
+            }
         }
+    }
+
+    fn join_file(&self) -> Option<&std::path::Path> {
+        if let Self::Served(cluster) = self { Some(&cluster.join_file) } else { None }
     }
 
     fn scratch_folder(&self, mark: &str) -> PathBuf {

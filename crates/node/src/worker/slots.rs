@@ -95,6 +95,10 @@ impl Slots {
         old
     }
 
+    pub fn send(&self, message: &Up) {
+        self.state.lock().uplink.iter().for_each(|uplink| uplink.send(message));
+    }
+
     /// For the main thread: what it has to do now, and when to tick.
     pub fn take_chores(&self) -> (Vec<Chore>, Moment) {
         let mut state = self.state.lock();

@@ -113,7 +113,7 @@ async fn run() -> io::Result<i32> {
         Parent::Local(_) => {
             let (slots, link) = (slots.clone(), Link::pair(inherited(io::stdout())?)?);
             tokio::spawn(async move {
-                listen(&slots, link).await;
+                listen(&slots, link, None).await;
                 slots.handle(Event::Leave(Leave::Crash));
                 Ok(())
             })
@@ -240,7 +240,7 @@ async fn stay_connected(slots: Arc<Slots>, parent: Parent, redial: Arc<Notify>) 
             Ok(link) => {
                 say(&format!("worker {} is connected", slots.host.name));
                 has_complained = false;
-                tokio::select! { () = listen(&slots, link) => {}, () = redial.notified() => {} }
+                tokio::select! { () = listen(&slots, link, parent.join_file()) => {}, () = redial.notified() => {} }
                 slots.set_uplink(None).inspect(Sender::close);
                 redial.notify_waiters();
             }
@@ -255,10 +255,11 @@ async fn stay_connected(slots: Arc<Slots>, parent: Parent, redial: Arc<Notify>) 
     }
 }
 
-async fn listen(slots: &Arc<Slots>, link: Link) {
+async fn listen(slots: &Arc<Slots>, link: Link, join_file: Option<&std::path::Path>) {
     let (sender, mut receiver): (Sender<Up>, Receiver<Down>) = link.split();
     slots.set_uplink(Some(sender));
-    while let Ok(Some(Down::Worker(message))) = receiver.recv().await {
+    let mut roll_call = crate::following::RollCall::new(join_file);
+    while let Ok(Some(Down::Worker(message))) = roll_call.recv(|up| slots.send(up), &mut receiver).await {
         slots.handle(Event::Message(message));
     }
 }

@@ -176,6 +176,16 @@ impl Client {
         Ok(ask!(self, Command::Workers, Workers))
     }
 
+    /// None are listed for a head that has its ledger to itself.
+    pub fn heads(&mut self) -> Result<oarsman_model::heads::Heads> {
+        Ok(ask!(self, Request::Heads, Heads))
+    }
+
+    /// The text of the sites in a ledger that heads share.
+    pub fn site_definitions(&mut self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&ask!(self, Query::SiteDefinitions, Bytes)).into())
+    }
+
     pub fn tokens(&mut self) -> Result<Vec<(String, Role)>> {
         Ok(ask!(self, Query::Tokens, Tokens))
     }

@@ -1,16 +1,22 @@
 //! Carries a request to whoever can answer it: a head in this process, on this host or on another, or the bare ledger.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use oarsman_exec::files::about;
 use oarsman_ledger::{Claim, Ledger, Owner, StateDir};
 use oarsman_link::{Credentials, Link, LinkError};
 use oarsman_model::Up;
-use oarsman_model::client::{Reply, Request};
+use oarsman_model::client::{Answer, Reply, Request};
+use oarsman_model::heads::Heads;
+use oarsman_node::following::{BETWEEN_ROLLS, load_credentials, remember_heads};
 use oarsman_node::{Connection, HeadHandle, NodeError};
 use tokio::runtime::Runtime;
 
 use crate::{Error, ErrorKind, Result};
+
+/// Longer than a head holds back an empty answer.
+const SUSPICIOUS_SILENCE: Duration = Duration::from_millis(1500);
 
 #[derive(Clone)]
 pub(crate) enum Route {
@@ -39,11 +45,13 @@ pub(super) struct Carrier {
     /// Before the runtime, which it needs when it is dropped.
     connection: Option<Connection>,
     runtime: Option<Runtime>,
+    /// What the connection last said of the heads, and when.
+    roll: Option<(Heads, Instant)>,
 }
 
 impl Carrier {
     pub fn new(route: Route) -> Self {
-        Self { route, connection: None, runtime: None }
+        Self { route, connection: None, runtime: None, roll: None }
     }
 
     /// Whether the last answer came from a living head.
@@ -62,6 +70,7 @@ impl Carrier {
     }
 
     async fn deliver_over_link(&mut self, request: &Request) -> Result<Delivery> {
+        self.roll.take_if(|_| self.connection.is_none());
         let mut connection = match (self.connection.take(), &self.route) {
             (Some(connection), _) => connection,
             (None, Route::Folder { folder, credentials }) => {
@@ -94,9 +103,47 @@ impl Carrier {
             }
             (None, Route::InProcess(_)) => unreachable!("it needs no link"),
         };
-        let Ok(reply) = connection.ask(&Up::Client(request.clone())).await else { return Ok(Delivery::Busy) };
+        let Self { route, roll, .. } = self;
+        let epoch = roll.as_ref().map(|(heads, _)| heads.epoch);
+        let ask = async |connection: &mut Connection, request, epoch| {
+            tokio::select! { reply = connection.ask(&request) => reply.ok(), () = overtaken(route, epoch) => None }
+        };
+        if let Route::Network { credentials, .. } = &*route
+            && roll.as_ref().is_none_or(|(heads, asked)| heads.epoch > 0 && asked.elapsed() > BETWEEN_ROLLS)
+        {
+            match ask(&mut connection, Up::Client(Request::Heads), epoch).await {
+                Some(Ok(Answer::Heads(heads))) => {
+                    remember_heads(credentials, &roll.insert((heads, Instant::now())).0)
+                }
+                Some(_) => {}
+                None => return Ok(Delivery::Busy),
+            }
+        }
+        let epoch = roll.as_ref().map(|(heads, _)| heads.epoch);
+        let Some(reply) = ask(&mut connection, Up::Client(request.clone()), epoch).await else {
+            return Ok(Delivery::Busy);
+        };
         self.connection = Some(connection);
         Ok(Delivery::Answered(reply))
+    }
+}
+
+/// Returns when a head leads that is not the one of `epoch`, which may be frozen and keep its links open.
+async fn overtaken(route: &Route, epoch: Option<u64>) {
+    let Route::Network { credentials, token } = route else { return std::future::pending().await };
+    // A head of epoch 0 has no standbys.
+    if epoch == Some(0) {
+        return std::future::pending().await;
+    }
+    tokio::time::sleep(SUSPICIOUS_SILENCE).await;
+    loop {
+        if let Ok(link) = dial(credentials, token.clone()).await
+            && let Ok(Ok(Answer::Heads(heads))) = Connection::new(link).ask(&Up::Client(Request::Heads)).await
+            && Some(heads.epoch) != epoch
+        {
+            return;
+        }
+        tokio::time::sleep(SUSPICIOUS_SILENCE / 2).await;
     }
 }
 
@@ -106,9 +153,8 @@ fn answer_from_ledger(folder: &Path, _owner: &Owner, request: &Request) -> Resul
     Ok(Delivery::Answered(Ledger::open(&path).map_err(NodeError::in_ledger(&path))?.answer(query)))
 }
 
-/// Reads the file each time, because a head that restarts elsewhere writes it anew.
 async fn dial(path: &Path, token: Option<String>) -> Result<Link> {
-    let credentials = Credentials::load(path).map_err(Error::invalid)?;
+    let credentials = load_credentials(path).map_err(Error::invalid)?;
     let credentials = token.into_iter().fold(credentials, Credentials::with_token);
     oarsman_link::connect(&credentials).await.map_err(link_error)
 }

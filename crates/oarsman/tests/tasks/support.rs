@@ -111,6 +111,8 @@ pub fn play_role(program: Program) {
                 backup: None,
                 on_worker_lost: None,
                 take_over: false,
+                ledger: None,
+                rank: 0,
             };
             serve(&state, options, |_| {}).unwrap()
         }

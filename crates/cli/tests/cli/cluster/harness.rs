@@ -46,7 +46,10 @@ impl Cluster {
         self.serve_by(self.command(&[&SERVE, options].concat()));
     }
 
-    pub fn serve_by(&mut self, command: Command) {
+    pub fn serve_by(&mut self, mut command: Command) {
+        if std::env::var_os("OARSMAN_TEST_SERVE_ON_POSTGRES").is_some() {
+            command.env("OARSMAN_LEDGER", crate::facility::postgres_rig::COMMON.database_of(self).1);
+        }
         self.head = Some(self.start("head", command));
         self.await_log("listening on");
     }

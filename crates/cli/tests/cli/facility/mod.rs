@@ -1,0 +1,5 @@
+//! A cluster on the services of a facility.
+
+mod postgres;
+pub mod postgres_rig;
+mod standby;
