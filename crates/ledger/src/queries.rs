@@ -140,12 +140,7 @@ impl Ledger {
             },
         )?;
         let mut batches: Vec<(WorkerId, Vec<Judged>)> = Vec::new();
-        for (worker, judged) in latest.into_values() {
-            match batches.last_mut() {
-                Some((last, results)) if *last == worker => results.push(judged),
-                _ => batches.push((worker, vec![judged])),
-            }
-        }
+        latest.into_values().for_each(|(worker, judged)| push_by_worker(&mut batches, worker, judged));
         Ok(ResultPage { batches: self.with_names(batches)?, next: next.into(), is_last: false })
     }
 
@@ -178,11 +173,21 @@ impl Ledger {
     }
 }
 
-fn reports_in(row: &Row, column: usize) -> Result<impl Iterator<Item = (WorkerId, Vec<Judged>)>> {
-    Ok(decode::<Vec<Change>>(row, column, "a batch of results")?.into_iter().filter_map(
-        |change| match change {
-            Change::Reported { worker, results } => Some((worker, results)),
-            _ => None,
-        },
-    ))
+/// By the worker that ran them, which for a relay's report is not the one that held them.
+fn reports_in(row: &Row, column: usize) -> Result<Vec<(WorkerId, Vec<Judged>)>> {
+    let mut batches: Vec<(WorkerId, Vec<Judged>)> = Vec::new();
+    for change in decode::<Vec<Change>>(row, column, "a batch of results")? {
+        let Change::Reported { worker: holder, results } = change else { continue };
+        results
+            .into_iter()
+            .for_each(|judged| push_by_worker(&mut batches, judged.result.ran_on.unwrap_or(holder), judged));
+    }
+    Ok(batches)
+}
+
+fn push_by_worker(batches: &mut Vec<(WorkerId, Vec<Judged>)>, worker: WorkerId, judged: Judged) {
+    match batches.last_mut() {
+        Some((last, results)) if *last == worker => results.push(judged),
+        _ => batches.push((worker, vec![judged])),
+    }
 }

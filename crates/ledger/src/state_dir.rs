@@ -53,6 +53,11 @@ impl StateDir {
         self.0.join("join.toml")
     }
 
+    /// What a relay shows its children. A worker looks for it beside its join file.
+    pub fn relay_key_beside(join_file: &Path) -> PathBuf {
+        join_file.with_file_name("relay.key")
+    }
+
     pub fn client_file(&self) -> PathBuf {
         self.0.join("client.toml")
     }

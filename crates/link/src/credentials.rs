@@ -37,16 +37,8 @@ impl Credentials {
             .map_err(|error| LinkError::damaged_key(format!("{}: {}", path.display(), error.message())))
     }
 
-    /// Replaces the file atomically and durably with one that only this user can read.
     pub fn save(&self, path: &Path) -> io::Result<()> {
-        let path = std::path::absolute(path)?;
-        let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
-        // A temporary file has mode 0600 from the start.
-        let mut file = NamedTempFile::new_in(folder)?;
-        file.write_all(self.to_text().as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(&path)?;
-        File::open(folder)?.sync_all()
+        save_secret(path, &self.to_text())
     }
 
     /// It holds the secret.
@@ -80,6 +72,18 @@ impl Credentials {
             Identity::Token(_) => tls::connector(&self.ca, None),
         }
     }
+}
+
+/// Replaces the file atomically and durably with one that only this user can read.
+pub fn save_secret(path: &Path, text: &str) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    // A temporary file has mode 0600 from the start.
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    File::open(folder)?.sync_all()
 }
 
 impl fmt::Debug for Credentials {

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 
 use crate::handshake::{self, in_time};
-use crate::keys::HEAD_NAME;
+use crate::keys::{HEAD_NAME, RELAY_NAME};
 use crate::{Credentials, Link, LinkError, tls};
 
 /// The head start of each address over the next.
@@ -19,15 +19,28 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
 ///
 /// A slow head may admit the caller at two addresses; the spare link then ends before its first message.
 pub async fn connect(credentials: &Credentials) -> Result<Link, LinkError> {
+    connect_to(HEAD_NAME, &credentials.addresses, credentials).await
+}
+
+/// As [`connect`], for one of that head's relays.
+pub async fn connect_relay(credentials: &Credentials, addresses: &[String]) -> Result<Link, LinkError> {
+    connect_to(RELAY_NAME, addresses, credentials).await
+}
+
+async fn connect_to(
+    name: &'static str,
+    addresses: &[String],
+    credentials: &Credentials,
+) -> Result<Link, LinkError> {
     let connector = credentials.connector()?;
-    let mut untried = credentials.addresses.iter().cloned();
+    let mut untried = addresses.iter().cloned();
     let mut attempts = JoinSet::new();
     let mut failures = Vec::new();
     loop {
         if let Some(address) = untried.next() {
             let (connector, token) = (connector.clone(), credentials.token().map(str::to_owned));
             attempts.spawn(async move {
-                (in_time(ATTEMPT_TIMEOUT, dial(&address, connector, token.as_deref())).await, address)
+                (in_time(ATTEMPT_TIMEOUT, dial(name, &address, connector, token.as_deref())).await, address)
             });
         }
         let finished = tokio::select! {
@@ -44,8 +57,13 @@ pub async fn connect(credentials: &Credentials) -> Result<Link, LinkError> {
     }
 }
 
-async fn dial(address: &str, connector: TlsConnector, token: Option<&str>) -> Result<Link, LinkError> {
-    let name = ServerName::try_from(HEAD_NAME).expect("the constant is a valid name");
+async fn dial(
+    name: &'static str,
+    address: &str,
+    connector: TlsConnector,
+    token: Option<&str>,
+) -> Result<Link, LinkError> {
+    let name = ServerName::try_from(name).expect("the constant is a valid name");
     let stream = tls::prepare(TcpStream::connect(address).await?)?;
     let mut stream = connector.connect(name, stream).await?;
     handshake::introduce(&mut stream, token).await?;

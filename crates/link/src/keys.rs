@@ -12,15 +12,17 @@ use crate::credentials::Identity;
 
 /// The name in every head's certificate. The CA tells heads apart, so hosts' names play no part.
 pub(crate) const HEAD_NAME: &str = "head.oarsman.invalid";
+pub(crate) const RELAY_NAME: &str = "relay.oarsman.invalid";
 const WORKER_NAME: &str = "worker.oarsman.invalid";
 const CA_NAME: &str = "ca.oarsman.invalid";
 
-/// A CA and the only two certificates that it will ever sign: its own key is not kept.
+/// A CA and the only three certificates that it will ever sign: its own key is not kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HeadKeys {
     pub(crate) ca: String,
     pub(crate) head: CertifiedKey,
     worker: CertifiedKey,
+    relay: CertifiedKey,
 }
 
 /// Both parts are PEM.
@@ -45,6 +47,11 @@ impl HeadKeys {
         Credentials { addresses, ca: self.ca.clone(), identity: Identity::Token(token) }
     }
 
+    /// A certificate and its key, as PEM. Its name is not the head's, so no client would give it a token.
+    pub fn relay_key(&self) -> String {
+        format!("{}{}", self.relay.certificate, self.relay.key)
+    }
+
     fn try_generate() -> Result<Self, rcgen::Error> {
         let mut ca = timeless(CA_NAME)?;
         ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -61,6 +68,7 @@ impl HeadKeys {
             ca: ca.pem(),
             head: issue(HEAD_NAME, ExtendedKeyUsagePurpose::ServerAuth)?,
             worker: issue(WORKER_NAME, ExtendedKeyUsagePurpose::ClientAuth)?,
+            relay: issue(RELAY_NAME, ExtendedKeyUsagePurpose::ServerAuth)?,
         })
     }
 }
@@ -133,6 +141,14 @@ mod tests {
         let (head, caller) = meet(&impostor, keys.client_credentials(vec![], "token".into())).await;
         assert!(head.is_err(), "the token must not reach an impostor");
         assert!(caller.unwrap_err().is_refusal());
+    }
+
+    #[tokio::test]
+    async fn a_relay_cannot_pose_as_the_head() {
+        let keys = HeadKeys::generate();
+        let impostor = HeadKeys { head: keys.relay.clone(), ..keys.clone() };
+        let (head, caller) = meet(&impostor, keys.client_credentials(vec![], "token".into())).await;
+        assert!(head.is_err() && caller.is_err());
     }
 
     #[tokio::test]

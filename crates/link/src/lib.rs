@@ -37,8 +37,8 @@ mod tls;
 mod token;
 mod wire;
 
-pub use credentials::Credentials;
-pub use dial::connect;
+pub use credentials::{Credentials, save_secret};
+pub use dial::{connect, connect_relay};
 pub use error::LinkError;
 pub use handshake::Peer;
 pub use incoming::Incoming;

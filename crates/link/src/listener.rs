@@ -8,7 +8,8 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use crate::incoming::Accepted;
-use crate::{HeadKeys, Incoming, tls};
+use crate::keys::CertifiedKey;
+use crate::{Credentials, HeadKeys, Incoming, tls};
 
 /// Every worker calls at once after a restart. The kernel lowers this to its own limit.
 const BACKLOG: i32 = 1 << 15;
@@ -22,7 +23,16 @@ pub struct TlsListener {
 impl TlsListener {
     /// Listens on the first address that `host:port` resolves to and that can be bound.
     pub async fn bind(address: &str, keys: &HeadKeys) -> io::Result<Self> {
-        let acceptor = tls::acceptor(&keys.ca, &keys.head).map_err(io::Error::other)?;
+        Self::bind_as(address, &keys.ca, &keys.head).await
+    }
+
+    /// For a worker that has been given [`HeadKeys::relay_key`].
+    pub async fn bind_relay(address: &str, worker: &Credentials, key: &str) -> io::Result<Self> {
+        Self::bind_as(address, &worker.ca, &CertifiedKey { certificate: key.into(), key: key.into() }).await
+    }
+
+    async fn bind_as(address: &str, ca: &str, key: &CertifiedKey) -> io::Result<Self> {
+        let acceptor = tls::acceptor(ca, key).map_err(io::Error::other)?;
         let mut listener = Err(io::ErrorKind::AddrNotAvailable.into());
         for candidate in tokio::net::lookup_host(address).await? {
             listener = listener.or_else(|_| listen(candidate));

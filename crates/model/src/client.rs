@@ -269,6 +269,9 @@ pub struct WorkerView {
     /// As measured on its tasks; a usual worker has 1.
     pub speed: f32,
     pub allocation: Option<String>,
+    /// The name of its relay, or of its own relay's; None for the head.
+    pub parent: Option<String>,
+    pub is_relay: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

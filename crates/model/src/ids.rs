@@ -72,9 +72,26 @@ pub struct AttemptId {
     pub number: u32,
 }
 
-/// Drawn at random by each worker process, so that a restarted worker is a new one.
+/// Drawn at random by each worker process and relay, so that a restarted worker is a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WorkerId(pub u64);
+
+impl WorkerId {
+    /// Lets a new head tell which holders of leases are relays.
+    const RELAY: u64 = 1 << 63;
+
+    pub fn of_worker(random: u64) -> Self {
+        Self(random & !Self::RELAY)
+    }
+
+    pub fn of_relay(random: u64) -> Self {
+        Self(random | Self::RELAY)
+    }
+
+    pub fn is_relay(self) -> bool {
+        self.0 & Self::RELAY != 0
+    }
+}
 
 /// Drawn at random by a client for each request that changes something, which makes a retry harmless.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -169,6 +169,15 @@ impl Rows {
         })
     }
 
+    /// None if that is all of them, or if they are a pack, which cannot be taken apart.
+    pub fn part(&self, rows: std::ops::Range<usize>) -> Option<Self> {
+        (self.width > 0 && rows.len() < self.len()).then(|| {
+            let mut part = Self::new(self.width());
+            rows.for_each(|row| part.push_row(self.row(row)));
+            part
+        })
+    }
+
     pub fn width(&self) -> usize {
         self.width as usize
     }

@@ -9,6 +9,7 @@ mod ids;
 mod inputs;
 mod job;
 mod progress;
+pub mod relay;
 mod resources;
 mod result;
 pub mod runner;

@@ -258,6 +258,23 @@ impl Progress {
         [&mut self.attempts, &mut self.failures, &mut self.memory_kills, &mut self.losses, &mut self.strikes]
     }
 
+    /// Drops all that is known of tasks which nobody holds. Only for a relay's copy, which is never stored.
+    pub fn forget(&mut self, tasks: Span) {
+        self.tallies().into_iter().for_each(|tally| tally.clear(tasks.clone()));
+        self.abandoned_micros.extract_if(tasks.clone(), |_, _| true).for_each(drop);
+        [&mut self.unfinished, &mut self.failed, &mut self.cancelled, &mut self.abandoned]
+            .into_iter()
+            .for_each(|set| set.remove(tasks.clone()));
+    }
+
+    /// Cuts `tasks` into runs that have the same [`Self::current_attempt`].
+    pub fn attempt_runs(&self, mut tasks: Span) -> impl Iterator<Item = (Span, u32)> {
+        std::iter::from_fn(move || {
+            let (before, end) = (!tasks.is_empty()).then(|| self.attempts.first_run(tasks.clone()))?;
+            Some((std::mem::replace(&mut tasks.start, end)..end, before + 1))
+        })
+    }
+
     /// Shrinks the sets without changing what they hold.
     pub fn compact(&mut self) {
         self.tallies().into_iter().for_each(Tally::compact);

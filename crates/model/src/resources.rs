@@ -112,9 +112,15 @@ impl Resources {
         }
     }
 
+    /// Unlike [`Self::give_back`], it adds names that are new.
+    pub fn add(&mut self, other: &Self) {
+        other.named.keys().for_each(|name| _ = self.named.entry(name.clone()).or_default());
+        self.give_back(other);
+    }
+
     pub fn give_back(&mut self, request: &Self) {
         self.cpus = self.cpus.plus(request.cpus);
-        self.memory += request.memory;
+        self.memory = self.memory.saturating_add(request.memory);
         self.gpus = self.gpus.plus(request.gpus);
         for (name, amount) in &mut self.named {
             *amount = amount.plus(request.amount_of(name));

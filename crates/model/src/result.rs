@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Span, TaskIndex};
+use crate::{Span, TaskIndex, WorkerId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskResult {
@@ -21,13 +21,15 @@ pub struct TaskResult {
     pub files: Vec<FetchedFile>,
     /// What a function returned for these tasks, or the details of what it raised. It travels as [`Stream::VALUE`].
     pub value: Captured,
+    /// The worker, if that is not the child which held the lease.
+    pub ran_on: Option<WorkerId>,
 }
 
 impl TaskResult {
     /// A result with no usage and no output.
     pub fn bare(task: TaskIndex, attempt: u32, outcome: Outcome) -> Self {
         let (usage, stdout, stderr, files, value) = Default::default();
-        Self { task, count: 1, attempt, outcome, usage, stdout, stderr, files, value }
+        Self { task, count: 1, attempt, outcome, usage, stdout, stderr, files, value, ran_on: None }
     }
 
     pub fn tasks(&self) -> Span {

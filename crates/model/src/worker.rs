@@ -1,10 +1,12 @@
 //! What a worker and its parent say to each other.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::relay::{Ancestors, Group, Past, Path, Profile, RelayKey, Relayed, Seat};
 use crate::{Chunk, JobId, JobSpec, Moment, Resources, Rows, Span, TaskIndex, TaskResult, WorkerId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +31,18 @@ pub enum FromWorker {
     },
     /// From the guardian of a worker that died: none of its tasks is left running.
     Gone(WorkerId),
+    /// From a relay: a hello from below, for the head to answer.
+    Joining {
+        path: Path,
+        hello: Box<Hello>,
+    },
+    Group(Box<Group>),
+    /// From a relay: the worker below it that last said hello at this time has left or is lost.
+    Departed {
+        worker: WorkerId,
+        greeted: Moment,
+        is_lost: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +60,7 @@ pub struct Hello {
     pub place: Place,
     /// Of the task of several nodes that it runs.
     pub companions: Vec<WorkerId>,
+    pub profile: Profile,
 }
 
 /// Where a worker is.
@@ -54,6 +69,8 @@ pub struct Place {
     pub host: String,
     /// The batch job that it is part of.
     pub allocation: Option<String>,
+    /// With whom it may share a relay, if not with the workers of its site.
+    pub group: Option<String>,
 }
 
 /// A worker that stands by while another runs a task of several nodes.
@@ -91,16 +108,29 @@ pub struct Report {
     pub returned: Vec<Span>,
     /// All that run now, each with the time since it started.
     pub running: Vec<(TaskIndex, Duration)>,
+    pub relayed: Option<Box<Relayed>>,
+}
+
+impl Report {
+    /// With no news, and no serial yet.
+    pub fn new(job: JobId) -> Self {
+        let (serial, chunks, results, returned, running, relayed) = Default::default();
+        Self { serial, job, chunks, results, returned, running, relayed }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToWorker {
     Welcome {
         hello_sent: Moment,
+        /// From `hello_sent` on. A relay grants no more than it has left itself.
+        term: Duration,
         revoked: Vec<Claim>,
+        ancestors: Ancestors,
     },
     Echo {
         heartbeat_sent: Moment,
+        term: Duration,
     },
     /// Precedes the job's first lease.
     Job {
@@ -129,6 +159,31 @@ pub enum ToWorker {
     Drain,
     /// Whether it is a companion, which does not count as idle.
     StandBy(bool),
+    /// Call the last of these, or else the head, in place of the present parent.
+    Move(Ancestors),
+    /// Start a relay beside the worker.
+    Promote(RelayKey),
+    /// The rest is for relays.
+    Seat(Box<Seat>),
+    /// Close the link on which this hello came.
+    Refuse {
+        worker: WorkerId,
+        hello_sent: Moment,
+    },
+    /// Drop these tasks without a word.
+    Revoke {
+        job: JobId,
+        tasks: Span,
+    },
+    For {
+        worker: WorkerId,
+        message: Box<ToWorker>,
+    },
+    Gone(WorkerId),
+    /// The names of all workers that get no tasks.
+    Disabled(BTreeSet<String>),
+    /// It is no longer set aside.
+    Pardon(WorkerId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,4 +196,5 @@ pub struct Lease {
     /// The memory for each of these tasks: the job's request, or more after an out-of-memory kill.
     pub memory: u64,
     pub companions: Vec<Companion>,
+    pub past: Past,
 }

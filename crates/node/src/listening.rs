@@ -21,12 +21,16 @@ pub(crate) async fn listen(
         io::ErrorKind::InvalidInput => NodeError::Invalid(format!("--listen {} is not HOST:PORT", address)),
         _ => io::Error::other(format!("cannot listen on {}: {error}", address)).into(),
     })?;
+    let addresses = advertised(&listener, advertise);
+    Ok((listener, addresses))
+}
+
+/// Those that the user gave, with the port where they lack one, or else this host's own.
+pub(crate) fn advertised(listener: &TlsListener, advertise: &[String]) -> Vec<String> {
     let port = listener.local_addr().port();
     let with_port = |address: &String| match address.rsplit_once(':') {
         Some((_, last)) if last.parse::<u16>().is_ok() => address.clone(),
         _ => format!("{address}:{port}"),
     };
-    let addresses =
-        if advertise.is_empty() { listener.addresses() } else { advertise.iter().map(with_port).collect() };
-    Ok((listener, addresses))
+    if advertise.is_empty() { listener.addresses() } else { advertise.iter().map(with_port).collect() }
 }

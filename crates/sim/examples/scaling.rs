@@ -3,6 +3,7 @@
 //! `cargo run --release -p oarsman-sim --example scaling`. The first lines time the head's core alone, and
 //! `-- core` stops after them. The other times include the simulator's own work.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use oarsman_model::CostScale;
@@ -56,7 +57,8 @@ fn main() {
 }
 
 fn timed() -> Cluster {
-    Cluster::new(Settings { is_audited: false, is_timed: true, ..Settings::default() })
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    Cluster::new(Settings { is_audited: false, stopwatch: Some(|| START.elapsed()), ..Settings::default() })
 }
 
 /// From 1 s to 3 s, in no order.

@@ -12,7 +12,7 @@ use oarsman_model::{JobId, Progress, WorkerId};
 use crate::audit::Audit;
 use crate::batch::{Batch, BatchStep};
 use crate::clients::Clients;
-use crate::head::{HeadHost, HeadStep};
+use crate::head::{Effort, HeadHost, HeadStep};
 use crate::host::{Host, WorkerStep};
 use crate::ledger::Ledger;
 use crate::network::{Direction, Network};
@@ -38,8 +38,10 @@ pub struct Settings {
     pub patience: Duration,
     /// Checks the promises, at a cost per step that grows with the cluster.
     pub is_audited: bool,
-    /// Measures the real time that the head takes.
-    pub is_timed: bool,
+    /// A real clock, by which the work of the head and the relays is measured.
+    pub stopwatch: Option<fn() -> Duration>,
+    /// They are busy for so many times what they really took, and their messages wait.
+    pub charge: f64,
     /// Prints every event and effect.
     pub is_traced: bool,
 }
@@ -54,7 +56,8 @@ impl Default for Settings {
             lost_replies_percent: 0,
             patience: secs(2 * 3600),
             is_audited: true,
-            is_timed: false,
+            stopwatch: None,
+            charge: 0.0,
             is_traced: false,
         }
     }
@@ -97,6 +100,7 @@ pub struct Cluster {
     /// The processes of the runs that no worker has reaped yet.
     pub(crate) trees: BTreeMap<RunId, Tree>,
     pub(crate) audit: Audit,
+    pub(crate) relay_effort: Effort,
 }
 
 impl Cluster {
@@ -119,6 +123,7 @@ impl Cluster {
             runs: Vec::new(),
             trees: BTreeMap::new(),
             audit: Audit::default(),
+            relay_effort: Effort::default(),
             settings,
         };
         cluster.start_head();

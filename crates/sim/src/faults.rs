@@ -13,6 +13,8 @@ use crate::{Direction, HostId, millis, secs};
 const CLEARING: Duration = millis(20);
 /// How long it then tries to reach the head.
 const MOURNING: Duration = secs(3);
+/// A head renews leases for so long after its ledger last confirmed that it leads.
+const DEPOSED_TERM: Duration = secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -22,6 +24,10 @@ pub enum Fault {
         is_power_loss: bool,
     },
     FreezeHead(Duration),
+    /// A standby takes over at once. For a second the old head still echoes heartbeats, and then it falls silent.
+    Depose,
+    /// Every link is reset, and none can be made for so long.
+    RestartBroker(Duration),
     JumpHeadClock(Duration),
     FillDisk(Duration),
     /// The guardian ends the tasks and tells the head.
@@ -61,6 +67,14 @@ impl Cluster {
         let extend = |until: &mut Duration, time: Duration| *until = (now + time).max(*until);
         match fault {
             Fault::KillHead { down, is_power_loss } => self.kill_head(down, is_power_loss),
+            Fault::Depose => {
+                self.network.leave_with_deposed_head(now + DEPOSED_TERM);
+                self.kill_head(Duration::ZERO, true);
+            }
+            Fault::RestartBroker(time) => {
+                (0..self.hosts.len()).for_each(|host| self.inject(Fault::Partition(host, time)));
+                self.network.links_to(None).into_iter().for_each(|link| self.reset_link(link));
+            }
             Fault::FreezeHead(time) => {
                 extend(&mut self.head.frozen_until, time);
                 self.schedule_for_head(now, HeadStep::Thaw);
@@ -93,6 +107,7 @@ impl Cluster {
             }
             Fault::JumpWorkerClock(host, time) => {
                 self.hosts[host].process.iter_mut().for_each(|process| process.clock.jump(time));
+                self.relay_mut(host).into_iter().for_each(|relay| relay.clock.jump(time));
                 self.schedule_for_worker(host, now, WorkerStep::Tell(Event::Tick));
             }
             Fault::Dismiss(host, leave) => {
@@ -106,9 +121,9 @@ impl Cluster {
             }
             Fault::Delay { host, by_up_to, lasting } => self.hosts[host].slowness = (now + lasting, by_up_to),
             Fault::ResetLink(host) => {
-                if let Some(link) = self.hosts[host].process.as_ref().and_then(|process| process.link) {
-                    self.reset_link(link);
-                }
+                let own = self.hosts[host].process.as_ref().and_then(|process| process.link);
+                let of_relay = self.relay(host).and_then(|relay| relay.link);
+                own.into_iter().chain(of_relay).for_each(|link| self.reset_link(link));
             }
         }
     }
@@ -120,7 +135,7 @@ impl Cluster {
         self.head.epoch += 1;
         self.head.frozen_until = self.now;
         let end_link = if is_power_loss { Self::abandon_link } else { Self::drop_link };
-        self.network.links().into_iter().for_each(|link| end_link(self, link, Direction::Down));
+        self.network.links_to(None).into_iter().for_each(|link| end_link(self, link, Direction::Down));
         if self.is_local() {
             (0..self.hosts.len()).for_each(|host| self.end_worker(host, Self::drop_link));
         }

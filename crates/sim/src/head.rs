@@ -1,7 +1,7 @@
 //! Drives the real head: carries out its effects on the simulated disk and links.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use oarsman_core::head::{CommitId, Effect, Event, Head};
 use oarsman_model::worker::{FromWorker, ToWorker};
@@ -22,10 +22,13 @@ pub(crate) struct HeadHost {
     pub frozen_until: Duration,
     pub disk_full_until: Duration,
     pub lost_workers: Vec<String>,
+    pub group_size: Option<usize>,
+    /// Its core is still working on earlier events until then.
+    pub busy_until: Duration,
     effort: Effort,
 }
 
-/// What the head's core has done since the simulation began.
+/// What a core has done since the simulation began.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Effort {
     pub leases: u64,
@@ -73,6 +76,7 @@ impl Cluster {
         self.note_head_is_back();
         self.tell_head(Event::Tick);
         self.enlist();
+        self.arrange();
         if self.is_local() {
             (0..self.hosts.len()).for_each(|host| self.start_worker(host));
         }
@@ -110,9 +114,11 @@ impl Cluster {
         self.trace(format_args!("head <- {event:?}"));
         let Some(process) = &mut self.head.process else { return };
         let is_routine = matches!(event, Event::Tick | Event::Worker(_, FromWorker::Heartbeat { .. }));
-        let (now, start) = (process.clock.read(self.now), self.settings.is_timed.then(Instant::now));
+        let (now, start) = (process.clock.read(self.now), self.settings.stopwatch.map(|read| read()));
         process.core.handle(now, event);
-        self.head.effort.time += start.map_or(Duration::ZERO, |start| start.elapsed());
+        let time = start.zip(self.settings.stopwatch).map_or(Duration::ZERO, |(start, read)| read() - start);
+        self.head.effort.time += time;
+        self.head.busy_until = self.head.busy_until.max(self.now) + time.mul_f64(self.settings.charge);
         let effects: Vec<Effect> = std::iter::from_fn(|| process.core.poll_effect()).collect();
         // The check is slow, and most steps are ticks and heartbeats that change nothing.
         let is_quiet = effects.iter().all(|effect| matches!(effect, Effect::Send(_, ToWorker::Echo { .. })));

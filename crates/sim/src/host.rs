@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use oarsman_core::head::LinkId;
 use oarsman_core::worker::{Config, Effect, Event, Signal, Worker};
-use oarsman_model::worker::{FromWorker, Vitals};
+use oarsman_model::worker::{FromWorker, Place, Vitals};
 use oarsman_model::{AttemptId, Moment, Resources, WorkerId};
 
 use crate::audit::Troubles;
 use crate::cluster::{Cluster, Step};
 use crate::millis;
-use crate::network::{Direction, Packet};
+use crate::network::{Caller, Direction, Packet};
+use crate::relay::{RelayProcess, RelayStep, host_at};
 use crate::time::Clock;
 use crate::trees::RunId;
 
-const REDIAL: Duration = millis(250);
+pub(crate) const REDIAL: Duration = millis(250);
 /// How long after a frozen worker's deadline its guardian pauses the tasks.
 const GUARDIAN_DELAY: Duration = millis(300);
 
@@ -33,6 +34,11 @@ pub struct Machine {
     pub restarts_after: Option<Duration>,
     pub fails_tasks: bool,
     pub fails_setups: bool,
+    /// As `--relay`, `--rank`, `--group` and `--via` do.
+    pub is_relay: bool,
+    pub rank: i32,
+    pub group: Option<String>,
+    pub via: Option<HostId>,
 }
 
 impl Machine {
@@ -42,7 +48,20 @@ impl Machine {
 
     pub fn offering(capacity: Resources) -> Self {
         let (idle_timeout, time_limit, restarts_after, fails_tasks, fails_setups) = Default::default();
-        Self { capacity, speed: 1.0, idle_timeout, time_limit, restarts_after, fails_tasks, fails_setups }
+        let (is_relay, rank, group, via) = Default::default();
+        Self {
+            capacity,
+            speed: 1.0,
+            idle_timeout,
+            time_limit,
+            restarts_after,
+            fails_tasks,
+            fails_setups,
+            is_relay,
+            rank,
+            group,
+            via,
+        }
     }
 }
 
@@ -68,6 +87,7 @@ pub(crate) struct WorkerProcess {
     pub runs: BTreeMap<AttemptId, RunId>,
     /// Runs that wait to hand over a chunk.
     pub writers: VecDeque<RunId>,
+    pub relay: Option<RelayProcess>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "most steps are events")]
@@ -84,6 +104,8 @@ pub(crate) enum WorkerStep {
     /// The guardian looks whether the worker is still frozen.
     Guard,
     Thaw,
+    /// Void unless this relay still lives.
+    Relay(WorkerId, RelayStep),
 }
 
 pub(crate) fn name_of(host: HostId) -> String {
@@ -115,9 +137,12 @@ impl Cluster {
     pub(crate) fn start_worker(&mut self, host: HostId) {
         let id = WorkerId(self.random.bits() >> 24);
         self.trace(format_args!("w{host} starts as {id:?}"));
-        let Machine { capacity, idle_timeout, time_limit, .. } = self.hosts[host].machine.clone();
+        let Machine { capacity, idle_timeout, time_limit, is_relay, rank, group, .. } =
+            self.hosts[host].machine.clone();
         let config = Config {
-            place: self.batch.places.get(&host).cloned().unwrap_or_default(),
+            place: Place { group, ..self.batch.places.get(&host).cloned().unwrap_or_default() },
+            rank,
+            via: self.via(host),
             id,
             name: name_of(host),
             capacity,
@@ -131,10 +156,25 @@ impl Cluster {
         let clock = Clock::new(self.now, &mut self.random);
         let core = Worker::new(clock.read(self.now), config);
         let (link, runs, writers) = Default::default();
-        self.hosts[host].process =
-            Some(WorkerProcess { id, core, clock, link, deadline: Moment::NEVER, runs, writers });
+        self.hosts[host].process = Some(WorkerProcess {
+            id,
+            core,
+            clock,
+            link,
+            deadline: Moment::NEVER,
+            runs,
+            writers,
+            relay: None,
+        });
         self.schedule_for_worker(host, self.now, WorkerStep::Dial);
         self.tell_worker(host, Event::Tick);
+        if is_relay {
+            self.start_relay(host, None);
+        }
+    }
+
+    pub(crate) fn via(&self, host: HostId) -> Vec<String> {
+        self.hosts[host].machine.via.map(name_of).into_iter().collect()
     }
 
     pub(crate) fn is_local(&self) -> bool {
@@ -168,6 +208,7 @@ impl Cluster {
             }
             WorkerStep::Narrow(first_run) => self.narrow(host, first_run),
             WorkerStep::Dial => self.connect(host),
+            WorkerStep::Relay(id, step) => self.step_relay(host, id, step),
             WorkerStep::Tell(event) => self.tell_worker(host, event),
             WorkerStep::Reap { run, has_announced_exit } => self.reap(run, has_announced_exit),
             WorkerStep::Thaw => {
@@ -189,18 +230,22 @@ impl Cluster {
     }
 
     fn connect(&mut self, host: HostId) {
-        let Some(link) = self.dial(host) else { return self.redial(host) };
+        let parent = self.hosts[host].process.as_ref().and_then(|it| it.core.parent()).map(host_at);
+        let Some(link) = self.dial(host, Caller::Worker, parent) else {
+            self.redial(host, REDIAL);
+            return self.tell_worker(host, Event::Unreachable);
+        };
         if let Some(process) = &mut self.hosts[host].process {
             process.link = Some(link);
         }
         self.tell_worker(host, Event::Connected);
     }
 
-    pub(crate) fn redial(&mut self, host: HostId) {
+    pub(crate) fn redial(&mut self, host: HostId, pause: Duration) {
         if let Some(link) = self.hosts[host].process.as_mut().and_then(|process| process.link.take()) {
             self.drop_link(link, Direction::Up);
         }
-        self.schedule_for_worker(host, self.now + REDIAL, WorkerStep::Dial);
+        self.schedule_for_worker(host, self.now + pause, WorkerStep::Dial);
     }
 
     /// The event is followed by all the output that the worker is ready to take.
@@ -232,7 +277,8 @@ impl Cluster {
                     self.send(link, Direction::Up, Packet::Up(message));
                 }
             }
-            Effect::Reconnect => self.redial(host),
+            Effect::Reconnect => self.redial(host, millis(2)),
+            Effect::StartRelay(_, ancestors) => self.start_relay(host, Some(ancestors)),
             Effect::Start(launch) => self.start_run(host, launch),
             Effect::Signal(attempt, signal) => {
                 if let Some(run) =
@@ -250,6 +296,7 @@ impl Cluster {
     /// Its tasks end with it: by the guardian's hand, or with the machine.
     pub(crate) fn end_worker(&mut self, host: HostId, end_link: fn(&mut Self, LinkId, Direction)) {
         self.runs_on(host).into_iter().for_each(|run| self.destroy(run));
+        self.end_relay(host, end_link);
         let Some(process) = self.hosts[host].process.take() else { return };
         if let Some(link) = process.link {
             end_link(self, link, Direction::Up);
@@ -261,7 +308,7 @@ impl Cluster {
     }
 
     pub(crate) fn mourn(&mut self, host: HostId, worker: WorkerId, until: Duration) {
-        if let Some(link) = self.dial(host) {
+        if let Some(link) = self.dial(host, Caller::Worker, None) {
             self.send(link, Direction::Up, Packet::Up(FromWorker::Gone(worker)));
             self.close_link(link, Direction::Up);
         } else if self.now < until {

@@ -24,6 +24,7 @@ mod host;
 mod ledger;
 mod network;
 mod random;
+mod relay;
 mod scenario;
 mod storage;
 mod time;

@@ -1,13 +1,15 @@
-//! Links between hosts and the head. As with TCP, a cut holds messages back and loses none.
+//! Links from workers and relays to their parents. As with TCP, a cut holds messages back and loses none.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use oarsman_core::head::{self, LinkId};
-use oarsman_core::worker;
+use oarsman_core::{relay, worker};
+use oarsman_model::LEASE_TERM;
 use oarsman_model::worker::{FromWorker, ToWorker};
 
 use crate::cluster::{Cluster, Step};
+use crate::host::REDIAL;
 use crate::{HostId, millis, secs};
 
 /// How long after a cut has healed its messages move again.
@@ -44,8 +46,19 @@ struct Pipe {
     is_abandoned: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Caller {
+    Worker,
+    Relay,
+}
+
 struct Link {
     host: HostId,
+    caller: Caller,
+    /// The host of the relay that was called; None for the head.
+    parent: Option<HostId>,
+    /// It leads to a head that has been deposed, and that renews leases until then.
+    deposed_until: Option<Duration>,
     pipes: [Pipe; 2],
 }
 
@@ -61,8 +74,17 @@ impl Network {
         LinkId(self.links_made)
     }
 
-    pub fn links(&self) -> Vec<LinkId> {
-        self.links.keys().copied().collect()
+    pub fn links_to(&self, parent: Option<HostId>) -> Vec<LinkId> {
+        let links =
+            self.links.iter().filter(|(_, link)| link.parent == parent && link.deposed_until.is_none());
+        links.map(|(&id, _)| id).collect()
+    }
+
+    pub fn leave_with_deposed_head(&mut self, until: Duration) {
+        self.links
+            .values_mut()
+            .filter(|link| link.parent.is_none())
+            .for_each(|link| _ = link.deposed_until.get_or_insert(until));
     }
 
     pub fn host_of(&self, link: LinkId) -> Option<HostId> {
@@ -75,22 +97,53 @@ impl Network {
 }
 
 impl Cluster {
-    /// A handshake needs both directions, and a head that answers.
-    pub(crate) fn dial(&mut self, host: HostId) -> Option<LinkId> {
-        let blocked_until =
-            self.hosts[host].cut_until.into_iter().fold(self.head.frozen_until, Duration::max);
-        (self.head.is_up() && self.now >= blocked_until).then(|| {
+    /// A handshake needs both directions, and a parent that answers.
+    pub(crate) fn dial(&mut self, host: HostId, caller: Caller, parent: Option<HostId>) -> Option<LinkId> {
+        let cuts = Direction::BOTH.map(|direction| self.cut_until(host, parent, direction));
+        let blocked_until = cuts.into_iter().fold(self.frozen_until(parent), Duration::max);
+        (parent.map_or(self.head.is_up(), |it| self.has_relay(it)) && self.now >= blocked_until).then(|| {
             let link = self.network.next_link();
-            self.network.links.insert(link, Link { host, pipes: Default::default() });
+            self.network
+                .links
+                .insert(link, Link { host, caller, parent, deposed_until: None, pipes: Default::default() });
             link
         })
     }
 
+    /// A host's cut in the direction of the head is one of all that it sends.
+    fn cut_until(&self, host: HostId, parent: Option<HostId>, direction: Direction) -> Duration {
+        let at_parent =
+            parent.map_or(Duration::ZERO, |it| self.hosts[it].cut_until[direction.reverse() as usize]);
+        if parent == Some(host) {
+            Duration::ZERO
+        } else {
+            self.hosts[host].cut_until[direction as usize].max(at_parent)
+        }
+    }
+
+    /// None is the head.
+    fn frozen_until(&self, host: Option<HostId>) -> Duration {
+        host.map_or(self.head.frozen_until, |host| self.hosts[host].frozen_until)
+    }
+
+    /// Until when the core at one end of a link is working on earlier events.
+    fn busy_until(&self, link: &Link, end: Direction) -> Duration {
+        let relay = match (end, link.parent) {
+            (Direction::Up, None) => return self.head.busy_until,
+            (Direction::Up, relay) => relay,
+            (Direction::Down, _) => (link.caller == Caller::Relay).then_some(link.host),
+        };
+        relay.and_then(|host| self.relay(host)).map_or(Duration::ZERO, |relay| relay.busy_until)
+    }
+
     pub(crate) fn send(&mut self, link: LinkId, direction: Direction, packet: Packet) {
-        let Some(host) = self.network.host_of(link) else { return };
-        let (slow_until, longest_delay) = self.hosts[host].slowness;
-        let delay = if self.now < slow_until { self.random.up_to(longest_delay) } else { Duration::ZERO };
-        let due = self.now + delay + self.random.time(self.settings.latency.clone());
+        let Some(ends) = self.network.links.get(&link) else { return };
+        let sent = self.now.max(self.busy_until(ends, direction.reverse()));
+        let hosts = [ends.host].into_iter().chain(ends.parent).filter(|_| ends.parent != Some(ends.host));
+        let slowness = hosts.map(|host| self.hosts[host].slowness).filter(|(until, _)| self.now < *until);
+        let delay =
+            slowness.map(|(_, longest)| longest).max().map_or(Duration::ZERO, |it| self.random.up_to(it));
+        let due = sent + delay + self.random.time(self.settings.latency.clone());
         let Some(pipe) = self.network.pipe(link, direction).filter(|pipe| !pipe.is_abandoned) else { return };
         let may_overtake =
             matches!(packet, Packet::Up(FromWorker::Heartbeat { .. }) | Packet::Down(ToWorker::Echo { .. }));
@@ -138,36 +191,60 @@ impl Cluster {
     }
 
     pub(crate) fn deliver(&mut self, link: LinkId, direction: Direction) {
-        while let Some((host, packet)) = self.take_arrival(link, direction) {
-            match (packet, direction) {
-                (Packet::Up(message), _) => self.tell_head(head::Event::Worker(link, message)),
-                (Packet::Down(message), _) => self.tell_worker(host, worker::Event::Message(message)),
-                (Packet::End, Direction::Up) => {
-                    self.close_link(link, Direction::Down);
-                    self.tell_head(head::Event::Disconnected(link));
+        while let Some(packet) = self.take_arrival(link, direction) {
+            let Link { host, caller, parent, deposed_until, .. } = self.network.links[&link];
+            match (packet, direction, parent) {
+                (Packet::Up(message), ..) if deposed_until.is_some() => {
+                    if let FromWorker::Heartbeat { sent, .. } = message
+                        && Some(self.now) < deposed_until
+                    {
+                        self.send(
+                            link,
+                            Direction::Down,
+                            Packet::Down(ToWorker::Echo { heartbeat_sent: sent, term: LEASE_TERM }),
+                        );
+                    }
                 }
-                (Packet::End, Direction::Down) => {
-                    self.redial(host);
+                (Packet::Up(message), _, None) => self.tell_head(head::Event::Worker(link, message)),
+                (Packet::Up(message), _, Some(relay)) => {
+                    self.tell_relay(relay, relay::Event::Child(link, message))
+                }
+                (Packet::Down(message), ..) if caller == Caller::Relay => {
+                    self.tell_relay(host, relay::Event::Message(message))
+                }
+                (Packet::Down(message), ..) => self.tell_worker(host, worker::Event::Message(message)),
+                (Packet::End, Direction::Up, _) => {
+                    self.close_link(link, Direction::Down);
+                    match parent {
+                        None => self.tell_head(head::Event::Disconnected(link)),
+                        Some(relay) => self.tell_relay(relay, relay::Event::ChildDisconnected(link)),
+                    }
+                }
+                (Packet::End, Direction::Down, _) if caller == Caller::Relay => {
+                    self.redial_for_relay(host);
+                    self.tell_relay(host, relay::Event::Disconnected);
+                }
+                (Packet::End, Direction::Down, _) => {
+                    self.redial(host, REDIAL);
                     self.tell_worker(host, worker::Event::Disconnected);
                 }
             }
         }
     }
 
-    fn take_arrival(&mut self, link: LinkId, direction: Direction) -> Option<(HostId, Packet)> {
-        let host = self.network.host_of(link)?;
+    fn take_arrival(&mut self, link: LinkId, direction: Direction) -> Option<Packet> {
+        let &Link { host, parent, .. } = self.network.links.get(&link)?;
+        let cut_until = self.cut_until(host, parent, direction);
+        let frozen_until = self.frozen_until(if direction == Direction::Up { parent } else { Some(host) });
         self.network.pipe(link, direction.reverse()).filter(|reverse| !reverse.is_abandoned)?;
         let pipe = self.network.pipe(link, direction)?;
         let (due, _) = pipe.packets.front_mut().filter(|(due, _)| *due <= self.now)?;
-        let cut_until = self.hosts[host].cut_until[direction as usize];
-        let frozen_until =
-            if direction == Direction::Up { self.head.frozen_until } else { self.hosts[host].frozen_until };
         *due = if self.now < cut_until {
             cut_until + self.random.up_to(if pipe.is_abandoned { LINGERING } else { RETRANSMISSION })
         } else if self.now < frozen_until {
             frozen_until + self.random.up_to(millis(1))
         } else {
-            return pipe.packets.pop_front().map(|(_, packet)| (host, packet));
+            return pipe.packets.pop_front().map(|(_, packet)| packet);
         };
         let due = *due;
         self.schedule(due, Step::Deliver(link, direction));

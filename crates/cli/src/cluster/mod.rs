@@ -2,6 +2,7 @@
 
 mod graph;
 mod policy;
+mod relay;
 mod serve;
 mod steer;
 mod submit;

@@ -36,6 +36,9 @@ pub struct Serve {
     /// When the leading head is lost, the standby of the highest rank takes over [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     rank: Option<i32>,
+    /// Make relays of workers, so that no parent has more than so many children of one site
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..))]
+    group_size: Option<u16>,
 }
 
 #[derive(Args)]
@@ -51,8 +54,29 @@ pub struct Restore {
 }
 
 impl Serve {
+    /// For a relay that has the ledger.
+    pub fn standby(
+        listen: String,
+        advertise: Vec<String>,
+        ledger: Option<String>,
+        rank: i32,
+        group_size: Option<u16>,
+    ) -> Self {
+        Self {
+            listen,
+            advertise,
+            backup: None,
+            on_worker_lost: None,
+            take_over: false,
+            ledger,
+            rank: Some(rank),
+            group_size,
+        }
+    }
+
     pub fn perform(self, directory: &Directory) -> Result<()> {
-        let Self { listen, advertise, backup, on_worker_lost, take_over, ledger, rank } = self;
+        let Self { listen, advertise, backup, on_worker_lost, take_over, ledger, rank, group_size } = self;
+        let group_size = group_size.map(usize::from);
         let ledger = ledger_address(ledger)?;
         if ledger.is_some() && backup.is_some() {
             return Err(Error::invalid("--backup copies a ledger file, and this ledger is in PostgreSQL")
@@ -68,7 +92,17 @@ impl Serve {
             |line: &str| say!("{} {}", humantime::format_rfc3339_seconds(SystemTime::now()), printable(line));
         serve(
             &directory.state,
-            ServeOptions { sites, listen, advertise, backup, on_worker_lost, take_over, ledger, rank },
+            ServeOptions {
+                sites,
+                listen,
+                advertise,
+                backup,
+                on_worker_lost,
+                take_over,
+                ledger,
+                rank,
+                group_size,
+            },
             log,
         )
         .map_err(|error| match error {

@@ -10,6 +10,7 @@ use oarsman_model::Amount;
 use oarsman_model::client::{Command, Steering};
 use oarsman_node::worker::{Cluster, run_served};
 
+use super::relay::TreeOptions;
 use crate::{machine, values};
 
 const BATCH_JOB_IDS: [&str; 3] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"];
@@ -21,7 +22,7 @@ pub struct Worker {
     #[command(subcommand)]
     steering: Option<Steer>,
     /// CPUs to offer [default: those granted to this process, less what other programs use]
-    #[arg(short = 'j', long, visible_alias = "cpus", value_name = "N", value_parser = values::positive_count)]
+    #[arg(short = 'j', long, visible_alias = "cpus", value_name = "N")]
     jobs: Option<u32>,
     /// [default: the host's name]
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
@@ -53,6 +54,8 @@ pub struct Worker {
     /// Keep sent files in memory, under /dev/shm
     #[arg(long, conflicts_with = "scratch")]
     ram_disk: bool,
+    #[command(flatten)]
+    tree: TreeOptions,
 }
 
 #[derive(Subcommand)]
@@ -77,7 +80,15 @@ impl Worker {
     }
 
     fn work(self, directory: &Directory) -> Result<()> {
-        let mut options = machine::worker_options(self.jobs, &self.resource)?;
+        if self.jobs == Some(0) && !self.tree.relay {
+            return Err(Error::invalid("with -j 0 a worker would do nothing")
+                .with_help("add --relay, or offer a CPU"));
+        }
+        let mut options = machine::worker_options(self.jobs.map(|slots| slots.max(1)), &self.resource)?;
+        if self.jobs == Some(0) {
+            options.capacity.cpus = Amount::ZERO;
+        }
+        (options.rank, options.group) = (self.tree.rank, self.tree.group.clone());
         let in_allocation = self.allocation.as_ref().map(|tag| format!("{}.{tag}", options.name));
         options.name = self.name.or(in_allocation).unwrap_or(options.name);
         options.allocation = self.allocation.or_else(|| {
@@ -115,6 +126,13 @@ impl Worker {
                 .with_help("copy join.toml from the head's state folder"));
         }
         let join_file = self.join.unwrap_or_else(|| directory.state.join_file());
-        Ok(run_served(options, Cluster { join_file, scratch })?)
+        let relay_key = self.tree.relay_key(&join_file)?;
+        let is_standby = self.tree.stand_by(directory)?;
+        let TreeOptions { via, listen, advertise, .. } = self.tree;
+        Ok(run_served(
+            options,
+            Cluster { join_file, scratch, via, relay_key, listen, advertise },
+            is_standby,
+        )?)
     }
 }

@@ -1,12 +1,12 @@
 //! `oarsman workers` and `oarsman explain`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use clap::Args;
 use oarsman::{Directory, JobState, Result};
 use oarsman_model::JobId;
-use oarsman_model::client::WorkerState;
+use oarsman_model::client::{WorkerState, WorkerView};
 use serde::Serialize;
 
 use super::summary;
@@ -33,7 +33,8 @@ pub struct Explain {
 struct WorkerLine<'a> {
     name: &'a str,
     state: &'static str,
-    parent: &'static str,
+    parent: &'a str,
+    relay: bool,
     running: u32,
     cpus: f64,
     memory: u64,
@@ -57,11 +58,12 @@ impl Workers {
         }
         let mut listing =
             Listing::new(self.json, "NAME\tSTATE\tRUNNING\tSPEED\tLOAD\tFREE\tTIME LEFT\tOFFERS")?;
-        for worker in &workers {
+        for (twig, worker) in as_tree(&workers) {
             let line = WorkerLine {
                 name: &worker.name,
                 state: worker.state.name(),
-                parent: "head",
+                parent: worker.parent.as_deref().unwrap_or("head"),
+                relay: worker.is_relay,
                 running: worker.running,
                 cpus: worker.capacity.cpus.as_f64(),
                 memory: worker.capacity.memory,
@@ -81,7 +83,7 @@ impl Workers {
             };
             listing.push(&line, |line| {
                 vec![
-                    line.name.into(),
+                    format!("{twig}{}", line.name),
                     line.state.into(),
                     line.running.to_string(),
                     format!("{:.2}", line.speed),
@@ -94,6 +96,33 @@ impl Workers {
         }
         Ok(listing.finish()?)
     }
+}
+
+/// Each relay is followed by its children, and each worker has the lines to draw before its name.
+fn as_tree(workers: &[WorkerView]) -> Vec<(String, &WorkerView)> {
+    let relays: BTreeSet<&str> = workers.iter().filter(|it| it.is_relay).map(|it| it.name.as_str()).collect();
+    let mut children: BTreeMap<Option<&str>, Vec<&WorkerView>> = BTreeMap::new();
+    for worker in workers {
+        children
+            .entry(worker.parent.as_deref().filter(|name| relays.contains(name)))
+            .or_default()
+            .push(worker);
+    }
+    let mut lines = Vec::new();
+    // Names need not be unique, so some may not lead back to the head.
+    while let Some((_, roots)) = children.pop_first() {
+        let mut stack: Vec<_> =
+            roots.into_iter().rev().map(|worker| (String::new(), String::new(), worker)).collect();
+        while let Some((twig, stem, worker)) = stack.pop() {
+            let below = worker.is_relay.then(|| children.remove(&Some(worker.name.as_str()))).flatten();
+            for (place, child) in below.into_iter().flatten().rev().enumerate() {
+                let (fork, rest) = if place == 0 { ("└ ", "  ") } else { ("├ ", "│ ") };
+                stack.push((format!("{stem}{fork}"), format!("{stem}{rest}"), child));
+            }
+            lines.push((twig, worker));
+        }
+    }
+    lines
 }
 
 impl Explain {

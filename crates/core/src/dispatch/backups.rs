@@ -46,11 +46,11 @@ impl Job {
 
 impl Dispatcher {
     pub(super) fn back_up_stragglers(&mut self) {
-        if self.hungry.is_empty() || !self.is_lending() {
+        if self.is_relay() || self.hungry.is_empty() || !self.is_lending() {
             return;
         }
         let mut stragglers = Vec::new();
-        for (&worker, member) in &self.members {
+        for (&worker, member) in self.members.iter().filter(|(_, member)| !member.is_relay()) {
             for (id, share) in &member.shares {
                 let job = &self.jobs[id];
                 // A bundle's result could not be taken in part.
@@ -86,6 +86,7 @@ impl Dispatcher {
         let suits = |&worker: &WorkerId| {
             let member = &self.members[&worker];
             worker != slow
+                && !member.is_relay()
                 && member.shadows.is_empty()
                 && self.takes_work(member)
                 && member.spare(&self.jobs).fits(&job.footprint)

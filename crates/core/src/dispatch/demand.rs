@@ -178,24 +178,25 @@ impl Dispatcher {
 
     pub fn supplies(&self) -> impl Iterator<Item = (WorkerId, Supply)> {
         // One whose link is down has its term to come back.
-        let counts =
-            |member: &Member| !member.is_lost && !member.is_draining && !self.disabled.contains(&member.name);
+        let counts = |member: &Member| {
+            !member.is_lost && !member.is_draining && !self.is_disabled(member) && !member.is_relay()
+        };
         let counted = self.members.iter().filter(move |(_, member)| counts(member));
         counted.map(move |(&worker, member)| {
-            let neighbours = member.allocation.as_ref().and_then(|tag| self.allocations.get(tag));
-            let leader = member.leader.and_then(|leader| self.members.get(&leader));
+            let neighbours = member.place.allocation.as_ref().and_then(|tag| self.allocations.get(tag));
+            let activity = self.activity_of(member);
             let supply = Supply {
                 site: member.site.clone(),
                 node: member.capacity.clone(),
                 count: 1,
                 neighbours: neighbours.map_or(1, |workers| workers.len() as u32),
-                free: if leader.is_none() { member.free(&self.jobs) } else { Default::default() },
-                from: self.mean_remainder(leader.unwrap_or(member)),
+                free: activity.free,
+                from: activity.remainder,
                 until: match member.leaves_at {
                     Moment::NEVER => f64::INFINITY,
                     leaves_at => (leaves_at - self.now).as_secs_f64(),
                 },
-                speed: member.pace.speed(),
+                speed: activity.speed.into(),
                 is_needed: false,
                 is_outpaced: member.site.is_some(),
             };
@@ -204,9 +205,9 @@ impl Dispatcher {
     }
 
     /// Of its running tasks, in seconds. One that is overdue, or of unknown length, is taken to be halfway.
-    fn mean_remainder(&self, member: &Member) -> f64 {
+    pub(super) fn mean_remainder(&self, member: &Member) -> f64 {
         let (mut count, mut sum) = (0.0f64, 0.0);
-        for (id, share) in &member.shares {
+        for (id, share) in member.shares.iter().filter(|_| !member.is_relay()) {
             let job = &self.jobs[id];
             let (site, weight) = member.site.as_ref().map_or(("", 1.0), |(name, weight)| (name, *weight));
             let rate = job.site_rates.get(site).and_then(|rate| rate.get());

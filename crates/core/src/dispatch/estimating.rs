@@ -105,7 +105,7 @@ impl Dispatcher {
 
     pub(super) fn learn_time(&mut self, id: JobId, worker: WorkerId, result: &TaskResult) {
         let (seconds, has_peers) = (result.usage.wall().as_secs_f64(), self.members.len() > 1);
-        let site = self.members[&worker].site.clone();
+        let site = self.members.get(&result.ran_on.unwrap_or(worker)).and_then(|member| member.site.clone());
         let job = self.job_mut(id);
         let cost = job.cost_of(result.tasks());
         if let Some((site, _)) = site {

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use oarsman_model::client::{RunningTask, WorkerState, WorkerView};
-use oarsman_model::{Intake, JobId, Moment, WorkerId};
+use oarsman_model::client::{RunningTask, WorkerView};
+use oarsman_model::relay::Activity;
+use oarsman_model::{Intake, JobId, WorkerId};
 
 use super::Dispatcher;
 use super::member::Member;
@@ -18,48 +19,59 @@ const NOTABLE_SILENCE_SECS: u64 = 3;
 impl Dispatcher {
     pub fn running_tasks(&self, id: JobId) -> Vec<RunningTask> {
         let Some(job) = self.jobs.get(&id) else { return Vec::new() };
-        let members = job.progress.held.keys().filter_map(|worker| self.members.get(worker));
-        let mut running: Vec<RunningTask> = members
-            .flat_map(|member| {
-                member.shares[&id].running.iter().map(|&(task, started)| RunningTask {
-                    task,
-                    attempt: job.progress.current_attempt(task),
-                    worker: member.name.clone(),
-                    time: self.now - started,
-                })
-            })
-            .collect();
+        let mut running = Vec::new();
+        for (&holder, held) in &job.progress.held {
+            let share = &self.members[&holder].shares[&id];
+            let workers =
+                share.runners(holder).into_iter().flat_map(|(worker, count)| (0..count).map(move |_| worker));
+            let tasks = share.running.iter().zip(workers).filter(|((task, _), _)| held.contains(*task));
+            running.extend(tasks.map(|(&(task, started), worker)| RunningTask {
+                task,
+                attempt: job.progress.current_attempt(task),
+                worker: self.members.get(&worker).unwrap_or(&self.members[&holder]).name.clone(),
+                time: self.now - started,
+            }));
+        }
         running.sort_by_key(|running| running.task);
         running
     }
 
+    /// A relay has no line of its own: it shows in that of the worker which runs it.
     pub fn worker_views(&self) -> Vec<WorkerView> {
-        let mut views: Vec<WorkerView> = self.members.values().map(|member| self.view_of(member)).collect();
+        let relays = self.relays.iter().map(|relay| &self.members[relay]).filter(|it| self.is_reachable(it));
+        let hosted: BTreeMap<WorkerId, &Member> =
+            relays.filter_map(|it| Some((it.role()?.host, it))).collect();
+        let workers = self.members.iter().filter(|(_, member)| !member.is_relay());
+        let mut views: Vec<WorkerView> = workers
+            .map(|(worker, member)| match hosted.get(worker) {
+                Some(relay) => {
+                    WorkerView { parent: self.parent_name(relay), is_relay: true, ..self.view_of(member) }
+                }
+                None => self.view_of(member),
+            })
+            .collect();
         views.sort_by(|a, b| a.name.cmp(&b.name));
         views.extend(self.departed.iter().cloned());
         views
     }
 
+    fn parent_name(&self, member: &Member) -> Option<String> {
+        Some(self.members.get(member.path.last()?)?.name.clone())
+    }
+
     pub(super) fn view_of(&self, member: &Member) -> WorkerView {
-        let state = [
-            (member.is_lost, WorkerState::Lost),
-            (member.link.is_none(), WorkerState::Unreachable),
-            (member.is_draining, WorkerState::Draining),
-            (self.disabled.contains(&member.name), WorkerState::Disabled),
-            (self.now < member.set_aside_until, WorkerState::SetAside),
-            (!member.shares.is_empty() || member.leader.is_some(), WorkerState::Busy),
-        ]
-        .into_iter()
-        .find_map(|(applies, state)| applies.then_some(state));
+        let Activity { state, running, speed, .. } = self.activity_of(member);
         WorkerView {
             name: member.name.clone(),
-            state: state.unwrap_or(WorkerState::Idle),
+            state,
             capacity: member.capacity.clone(),
-            running: member.shares.values().map(|share| share.running.len() as u32).sum(),
-            time_left: (member.leaves_at != Moment::NEVER).then(|| member.leaves_at - self.now),
+            running,
+            time_left: member.time_left(self.now),
             vitals: member.vitals,
-            allocation: member.allocation.clone(),
-            speed: member.pace.speed() as f32,
+            allocation: member.place.allocation.clone(),
+            speed,
+            parent: self.parent_name(member),
+            is_relay: false,
         }
     }
 
@@ -79,7 +91,7 @@ impl Dispatcher {
                 } else {
                     String::new()
                 };
-            lines.push(format!("{} lent to {}{note}", tasks(held.len()), member.name));
+            lines.push(format!("{} lent to {}{note}", tasks(held.len()), title(member)));
         }
         if !job.blocked.is_empty() {
             let unfinished = |parent: &&JobId| self.jobs.get(parent).is_some_and(|parent| !parent.is_closed);
@@ -108,7 +120,7 @@ impl Dispatcher {
             format!("task {} was slow on {}, and has a second attempt", task + 1, self.members[worker].name)
         }));
         let idle = self.members.values().filter(|member| member.shares.is_empty() && self.takes_work(member));
-        let idle = list(idle.map(|member| member.name.clone()));
+        let idle = list(idle.map(title));
         if job.ready_count() == 0 && !idle.is_empty() {
             lines.push(format!("{idle}: idle, since the job has no task ready"));
         }
@@ -145,8 +157,8 @@ impl Dispatcher {
             return vec![reason];
         }
         let mut names_by_reason: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-        for (&worker, member) in &self.members {
-            names_by_reason.entry(self.why_not_on(id, worker)).or_default().insert(member.name.clone());
+        for (&worker, member) in self.members.iter().filter(|(_, member)| member.path.is_empty()) {
+            names_by_reason.entry(self.why_not_on(id, worker)).or_default().insert(title(member));
         }
         if names_by_reason.keys().filter(|reason| reason.starts_with(BUSY)).count() > NAMES_SHOWN {
             let busy = names_by_reason.extract_if(.., |reason, _| reason.starts_with(BUSY));
@@ -163,7 +175,11 @@ impl Dispatcher {
         let (job, member) = (&self.jobs[&id], &self.members[&worker]);
         if !self.takes_work(member) {
             format!("is {}", self.view_of(member).state.name())
-        } else if let Some(shortfall) = member.capacity.shortfall(&job.footprint) {
+        } else if member.shapes().is_empty() {
+            "has no worker that takes tasks".into()
+        } else if let Some(shortfall) =
+            member.shapes()[0].shortfall(&job.footprint).filter(|_| !member.fits(&job.footprint))
+        {
             format!("can never fit a task, which {}", shortfall.replace(", has", "; it has"))
         } else if let Some(objection) = self.objection(id, worker) {
             job.health.setup_failure(worker).map_or(objection.into(), |cause| format!("{objection}: {cause}"))
@@ -180,6 +196,10 @@ impl Dispatcher {
             "keeps its room free for a bigger task that is ahead in the queue".into()
         }
     }
+}
+
+fn title(member: &Member) -> String {
+    if member.is_relay() { format!("the relay on {}", member.name) } else { member.name.clone() }
 }
 
 fn tasks(count: u32) -> String {

@@ -8,7 +8,7 @@ use super::Dispatcher;
 impl Dispatcher {
     /// The other workers of its allocation that could take part in the job's tasks.
     pub(super) fn possible_companions(&self, id: JobId, worker: WorkerId) -> impl Iterator<Item = WorkerId> {
-        let (job, allocation) = (&self.jobs[&id], &self.members[&worker].allocation);
+        let (job, allocation) = (&self.jobs[&id], &self.members[&worker].place.allocation);
         let neighbours =
             allocation.iter().flat_map(|tag| self.allocations.get(tag).into_iter().flatten().copied());
         neighbours.filter(move |other| {
@@ -36,7 +36,7 @@ impl Dispatcher {
             // After a restart, a companion may say hello later than its leader.
             let host = self.members.get_mut(&worker).map(|member| {
                 member.leader = Some(leader);
-                member.host.clone()
+                member.place.host.clone()
             });
             enrolled.push(Companion { worker, host: host.unwrap_or_default() });
             self.set_hungry(worker, false);
@@ -71,9 +71,8 @@ impl Dispatcher {
             self.enrol(worker, companions);
             self.review_gang(worker);
         }
-        let Some(tag) = self.members[&worker].allocation.clone() else { return };
-        let neighbours = self.allocations.entry(tag).or_default();
-        neighbours.insert(worker);
+        let Some(tag) = self.members[&worker].place.allocation.clone() else { return };
+        let neighbours = &self.allocations[&tag];
         let leader = neighbours
             .iter()
             .copied()
@@ -88,7 +87,7 @@ impl Dispatcher {
     pub(super) fn leave_gang(&mut self, worker: WorkerId) {
         self.review_gang(worker);
         let Some(member) = self.members.get(&worker) else { return };
-        let (allocation, leader) = (member.allocation.clone(), member.leader);
+        let (allocation, leader) = (member.place.allocation.clone(), member.leader);
         if let Some(tag) = allocation
             && self
                 .allocations

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use oarsman_model::worker::FromWorker;
 use oarsman_model::{Halt, JobId, Moment, Resources, WorkerId};
 
 use super::Dispatcher;
@@ -119,12 +120,16 @@ impl Dispatcher {
         (standing.setup_failure, standing.last_failure) = (Some(cause.clone()), self.now);
         let job = &self.jobs[&id];
         let mut candidates = self.members.iter().filter(|(_, it)| {
-            it.shares.contains_key(&id) || (self.takes_work(it) && it.capacity.fits(&job.footprint))
+            it.shares.contains_key(&id) || (self.takes_work(it) && it.fits(&job.footprint))
         });
         if job.progress.spent.attempts == job.health.forgiven_attempts
             && candidates.all(|(&other, _)| job.health.setup_failure(other).is_some())
         {
-            self.halt(id, Halt::SetupFailed(cause));
+            if self.is_relay() {
+                self.tell_parent(FromWorker::SetupFailed { job: id, cause });
+            } else {
+                self.halt(id, Halt::SetupFailed(cause));
+            }
         }
     }
 
@@ -160,11 +165,8 @@ impl Dispatcher {
         self.members.iter().any(|(&other, member)| {
             other != worker
                 && self.takes_work(member)
-                && if is_proven {
-                    member.free(&self.jobs).fits(request)
-                } else {
-                    member.capacity.fits(request)
-                }
+                && member.fits(request)
+                && (!is_proven || member.free(&self.jobs).fits(request))
                 && self.objection(id, other).is_none()
         })
     }

@@ -12,6 +12,7 @@ use super::dependencies::Family;
 use super::estimating::Ratio;
 use super::health::Health;
 use super::policy::{self, Policy};
+use super::pool::Pool;
 use super::queue::Rank;
 use super::ranking::Ranking;
 use super::sharing::UserName;
@@ -69,6 +70,10 @@ pub(super) struct Job {
     pub inputs_commit: CommitId,
     /// Its ending has been dealt with.
     pub is_closed: bool,
+    /// Relays that gave tasks back for want of a place.
+    pub declined_until: BTreeMap<WorkerId, Moment>,
+    /// In a relay.
+    pub pool: Option<Box<Pool>>,
 }
 
 impl Job {
@@ -109,6 +114,8 @@ impl Job {
             last_commit: CommitId::default(),
             inputs_commit: CommitId::default(),
             is_closed: false,
+            declined_until: BTreeMap::new(),
+            pool: None,
         }
     }
 
@@ -123,6 +130,8 @@ impl Job {
         let mut picky = self.progress.losses.at_least(LOSSES_OF_A_SUSPECT, tasks.clone());
         picky.insert_all(&self.progress.memory_kills.at_least(1, tasks.clone()));
         self.failed_on.range(tasks.clone()).for_each(|(&task, _)| picky.insert(task..task + 1));
+        let needing_memory = self.pool.iter().flat_map(|pool| pool.memory.range(tasks.clone()));
+        needing_memory.for_each(|(&task, _)| picky.insert(task..task + 1));
         let shadowed = self.shadows.keys().filter(|(task, _)| tasks.contains(task));
         shadowed.for_each(|&(task, _)| picky.insert(task..task + 1));
         self.ready.insert(tasks.clone());
@@ -152,9 +161,15 @@ impl Job {
         !self.is_throttled && self.cap().is_none_or(|cap| self.lanes + (self.shadows.len() as u32) < cap)
     }
 
-    /// By `-j` and by the storage.
+    /// By `-j`, by the storage, and by a relay's parent.
     pub fn cap(&self) -> Option<u32> {
-        self.spec.max_running.into_iter().chain(self.reading.as_ref().and_then(|it| it.cap)).min()
+        let others = [self.reading.as_ref().and_then(|it| it.cap), self.pool.as_ref().map(|pool| pool.grant)];
+        self.spec.max_running.into_iter().chain(others.into_iter().flatten()).min()
+    }
+
+    /// Whether its workers must be the head's own children, because it counts them or joins them up.
+    pub fn needs_the_head(&self) -> bool {
+        self.spec.scheduling.nodes > 1 || self.spec.max_workers.is_some()
     }
 
     pub fn is_below_max_running(&self) -> bool {

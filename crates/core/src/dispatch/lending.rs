@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use oarsman_model::relay::Past;
 use oarsman_model::worker::{Lease, ToWorker};
 use oarsman_model::{Amount, Change, JobId, Repeats, Resources, TaskIndex, WorkerId, only};
 
@@ -22,6 +23,12 @@ const MOST_CALLS_IN_ADVANCE: u64 = 1 << 18;
 const MOST_BYTES_IN_ADVANCE: u64 = 4 << 20;
 /// Longer tasks go out singly: the wait between them costs less than one stuck behind another.
 const LONGEST_IN_ADVANCE: Duration = Duration::from_millis(250);
+/// A worker of very many lanes gets them in advance all the same, if it will start so many in a few reports' time.
+const FEWEST_LONG_IN_ADVANCE: u32 = 4;
+/// What a relay holds beyond that, for its own way to the head and back.
+const WORK_IN_POOL: Duration = Duration::from_millis(400);
+/// A relay's lanes go out in so many steps, which is fine enough for jobs to share them.
+const STEPS_FOR_A_RELAY: u32 = 32;
 const START_SLACK: Duration = Duration::from_millis(10);
 /// A big task keeps room free on one more worker each time it has waited so long.
 const WIDEN_RESERVATION: Duration = Duration::from_secs(30);
@@ -64,7 +71,8 @@ impl Dispatcher {
     fn grant_lanes(&mut self, worker: WorkerId) -> Option<Round> {
         self.set_hungry(worker, false);
         let member = self.members.get(&worker).filter(|member| self.takes_work(member))?;
-        let (capacity, mut free) = (member.capacity.clone(), member.spare(&self.jobs));
+        let (capacity, mut free, is_relay) =
+            (member.capacity.clone(), member.spare(&self.jobs), member.is_relay());
         let (mut unreserved, leaves_at) = (free.clone(), member.leaves_at);
         // However busy its machine is, a worker takes one task.
         let mut is_empty = member.shares.is_empty() && member.shadows.is_empty();
@@ -72,12 +80,13 @@ impl Dispatcher {
         let mut too_big: Vec<Resources> = Vec::new();
         let mut cursor = Cursor::new();
         while let Some(id) = self.sharing.next(&mut cursor, |asked, time| {
-            self.now + time <= leaves_at && capacity.fits(asked) && !too_big.contains(asked)
+            self.now + time <= leaves_at && self.members[&worker].fits(asked) && !too_big.contains(asked)
         }) {
             if self.objection(id, worker).is_some() {
                 continue;
             }
-            let Some(mut pick) = self.pick(id, worker, 1) else { continue };
+            let most = if is_relay { lanes_at_once(&self.jobs[&id], &capacity, &unreserved) } else { 1 };
+            let Some(mut pick) = self.pick(id, worker, most) else { continue };
             if self.jobs[&id].spec.scheduling.nodes > 1 {
                 pick.request.cpus = capacity.cpus;
             }
@@ -88,9 +97,10 @@ impl Dispatcher {
                 if !companions.is_empty() {
                     self.enrol(worker, companions);
                 }
-                free.take(&pick.request, 1);
-                unreserved.take(&pick.request, 1);
-                self.open_lane(id, worker);
+                let lanes = pick.tasks.len() as u32;
+                free.take(&pick.request, lanes);
+                unreserved.take(&pick.request, lanes);
+                self.open_lanes(id, worker, lanes);
                 self.lend_tasks(&mut round, id, pick);
                 continue;
             }
@@ -122,7 +132,7 @@ impl Dispatcher {
     /// For a task that is in none of the sets that wait.
     pub(super) fn lend_one(&mut self, id: JobId, worker: WorkerId, task: TaskIndex) {
         let mut round = Round { worker, leases: Vec::new(), rival: None };
-        self.open_lane(id, worker);
+        self.open_lanes(id, worker, 1);
         self.lend_tasks(
             &mut round,
             id,
@@ -131,12 +141,12 @@ impl Dispatcher {
         self.send_leases(round);
     }
 
-    fn open_lane(&mut self, id: JobId, worker: WorkerId) {
-        self.member_mut(worker).shares.entry(id).or_default().lanes += 1;
+    fn open_lanes(&mut self, id: JobId, worker: WorkerId, count: u32) {
+        self.member_mut(worker).shares.entry(id).or_default().lanes += count;
         self.begin_probe(id);
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        self.sharing.count_lanes(&job.user, job.footprint.cpus, job.lanes, job.lanes + 1);
-        job.lanes += 1;
+        self.sharing.count_lanes(&job.user, job.footprint.cpus, job.lanes, job.lanes + count);
+        job.lanes += count;
         (job.turn, job.last_served, job.is_favoured) = (self.sharing.next_turn(), self.now, false);
         job.reserved_on.clear();
         if let Some(interval) = job.spec.scheduling.start_interval.max(job.stagger()) {
@@ -166,15 +176,18 @@ impl Dispatcher {
 
     /// Why this worker gets no task of this job now, whatever room it has.
     pub(super) fn objection(&self, id: JobId, worker: WorkerId) -> Option<&'static str> {
-        let job = &self.jobs[&id];
-
-        if self.now + job.time_needed() > self.members[&worker].leaves_at {
+        let (job, member) = (&self.jobs[&id], &self.members[&worker]);
+        if self.now + job.time_needed() > member.leaves_at {
             Some("has too little wall time left")
+        } else if job.needs_the_head() && (member.is_relay() || member.plan.is_moving(self.now)) {
+            Some("passes on no task of a job with --nodes or --max-workers")
+        } else if job.declined_until.get(&worker).is_some_and(|&until| self.now < until) {
+            Some("has just found no place for them")
         } else if job.spec.scheduling.nodes > 1
             && self.possible_companions(id, worker).nth(job.spec.scheduling.nodes as usize - 2).is_none()
         {
             Some("is in no allocation with enough workers for --nodes")
-        } else if self.members[&worker].is_outpaced && job.lanes > 0 {
+        } else if member.is_outpaced && job.lanes > 0 {
             Some("is so slow that the others will be done sooner")
         } else if !job.admits(worker) {
             Some("is not needed: the job has its --max-workers")
@@ -206,12 +219,10 @@ impl Dispatcher {
         let seconds = next_seconds
             .or(job.task_time.map(|time| time.as_secs_f64()))
             .map(|it| it / self.members[&worker].pace.speed());
-        let mut wanted = share
-            .lanes
-            .saturating_mul(1 + tasks_in_advance(job, seconds))
-            .saturating_sub(job.held_by(worker));
+        let in_advance = tasks_in_advance(job, seconds, share.lanes, self.members[&worker].is_relay());
+        let mut wanted = share.lanes.saturating_add(in_advance).saturating_sub(job.held_by(worker));
         // Each lease of function tasks carries whole packs, so few large ones are cheaper than many small.
-        if job.spec.function().is_some() && wanted < job.held_by(worker) / 4 {
+        if job.spec.function().is_some() && wanted < job.held_by(worker).min(in_advance) / 4 {
             return;
         }
         while wanted > 0
@@ -231,13 +242,21 @@ impl Dispatcher {
         let job = self.job_mut(id);
         job.withdraw(tasks.clone());
         let (attempt, memory) = (job.progress.current_attempt(tasks.start), request.memory);
+        let past = Past {
+            losses: job.progress.losses.get(tasks.start),
+            strikes: job.progress.strikes.get(tasks.start),
+            failed_on: job.failed_on.get(&tasks.start).copied(),
+        };
         if request != job.footprint {
             let mut extra = request;
             extra.take(&job.footprint, 1);
             self.member_mut(round.worker).shares.entry(id).or_default().extras.insert(tasks.start, extra);
         }
         match round.leases.iter_mut().rfind(|lease| lease.job == id) {
-            Some(last) if (last.tasks.end, last.attempt, last.memory) == (tasks.start, attempt, memory) => {
+            Some(last)
+                if (last.tasks.end, last.attempt, last.memory, last.past)
+                    == (tasks.start, attempt, memory, past) =>
+            {
                 last.tasks.end = tasks.end;
             }
             _ => round.leases.push(Lease {
@@ -247,6 +266,7 @@ impl Dispatcher {
                 lanes: 0,
                 memory,
                 companions: Vec::new(),
+                past,
             }),
         }
         self.sharing.leases_since_favour += 1;
@@ -262,7 +282,7 @@ impl Dispatcher {
             let (spec, lengths, inputs_commit) =
                 (job.spec.clone(), job.progress.lengths.clone(), job.inputs_commit);
             let can_go_early = self.mode == Mode::Local && spec.repeats != Repeats::AtMostOnce;
-            let barrier = if can_go_early { inputs_commit } else { self.outbox.latest_commit() };
+            let barrier = if can_go_early { inputs_commit } else { self.lease_barrier() };
             let member = self.member_mut(worker);
             member.barrier = member.barrier.max(barrier);
             // The spec waits too: the id of a job that never became durable is given to another.
@@ -280,12 +300,37 @@ impl Dispatcher {
     }
 }
 
-/// For each lane. It shrinks toward the end of a job, so that all lanes finish together.
-fn tasks_in_advance(job: &Job, task_seconds: Option<f64>) -> u32 {
-    let Some(seconds) = task_seconds.filter(|&it| it <= LONGEST_IN_ADVANCE.as_secs_f64()) else { return 0 };
-    let by_time = (WORK_IN_ADVANCE.as_secs_f64() / seconds) as u64;
+/// For a relay.
+fn lanes_at_once(job: &Job, capacity: &Resources, free: &Resources) -> u32 {
+    if job.spec.scheduling.start_interval.is_some() || job.reading.is_some() {
+        return 1;
+    }
+    let below_cap =
+        job.cap().map_or(u32::MAX, |cap| cap.saturating_sub(job.lanes + job.shadows.len() as u32));
+    (capacity.holds(&job.footprint) / STEPS_FOR_A_RELAY).min(free.holds(&job.footprint)).min(below_cap).max(1)
+}
+
+/// For so many lanes together. It shrinks toward the end of a job, so that all lanes finish together.
+fn tasks_in_advance(job: &Job, task_seconds: Option<f64>, lanes: u32, is_relay: bool) -> u32 {
+    let Some(seconds) = task_seconds else { return 0 };
+    let started_in = |time: Duration| (f64::from(lanes) * time.as_secs_f64() / seconds) as u32;
     let by_size =
         MOST_BYTES_IN_ADVANCE / (1 + job.progress.input_bytes / u64::from(job.progress.total.max(1)));
     let most = if job.spec.function().is_some() { MOST_CALLS_IN_ADVANCE } else { MOST_COMMANDS_IN_ADVANCE };
-    (by_time.min(by_size).clamp(1, most) as u32).min(job.ready_count() / job.lanes.max(1))
+    let most = by_size.clamp(1, most) as u32;
+    let for_workers = if seconds <= LONGEST_IN_ADVANCE.as_secs_f64() {
+        lanes.saturating_mul(((WORK_IN_ADVANCE.as_secs_f64() / seconds) as u32).clamp(1, most))
+    } else {
+        Some(started_in(WORK_IN_ADVANCE)).filter(|&count| count >= FEWEST_LONG_IN_ADVANCE).unwrap_or(0)
+    };
+    let for_pool = if is_relay { started_in(WORK_IN_POOL).min(lanes.saturating_mul(most)) } else { 0 };
+    let ready = u64::from(job.ready_count());
+    let all_lanes = u64::from(job.lanes.max(1));
+    // A few lanes get the same number each, or none.
+    let fair = if for_workers >= lanes && !is_relay && job.pool.is_none() {
+        ready / all_lanes * u64::from(lanes)
+    } else {
+        ready * u64::from(lanes) / all_lanes
+    };
+    for_workers.saturating_add(for_pool).min(fair.try_into().unwrap_or(u32::MAX))
 }

@@ -40,7 +40,7 @@ impl Dispatcher {
                     self.lose_job_tasks(id, worker, &held, Evidence::None);
                 } else {
                     let name = names.get(&worker).cloned().unwrap_or_default();
-                    self.members.entry(worker).or_insert_with(|| Member::new(name, self.now));
+                    self.members.entry(worker).or_insert_with(|| Member::unheard(worker, name, self.now));
                     self.set_lanes(id, worker, |_| held.len());
                     self.unheard_leaders.extend((self.jobs[&id].spec.scheduling.nodes > 1).then_some(worker));
                 }
@@ -247,7 +247,7 @@ impl Dispatcher {
     }
 
     pub(super) fn review_ending(&mut self, id: JobId) {
-        let Some(job) = self.jobs.get(&id).filter(|job| !job.is_closed) else { return };
+        let Some(job) = self.jobs.get(&id).filter(|job| !job.is_closed && job.pool.is_none()) else { return };
         let has_ended = job.progress.has_ended();
         if has_ended
             || job.changes_since_checkpoint
@@ -262,15 +262,19 @@ impl Dispatcher {
         job.is_closed = true;
         job.failed_on.clear();
         let (spec, progress) = (job.spec.clone(), Box::new(job.progress.clone()));
-        for worker in job.health.workers().collect::<Vec<_>>() {
-            if self.members.get_mut(&worker).is_some_and(|member| member.knows.remove(&id)) {
-                self.tell(worker, ToWorker::Forget(id));
-            }
-        }
+        self.tell_to_forget(id);
         self.outbox.push_when_durable(Effect::JobEnded { job: id, spec, progress });
         self.stop_reading(id);
         self.leave_family(id);
         self.forgettable.insert(id);
+    }
+
+    pub(super) fn tell_to_forget(&mut self, id: JobId) {
+        for worker in self.jobs[&id].health.workers().collect::<Vec<_>>() {
+            if self.members.get_mut(&worker).is_some_and(|member| member.knows.remove(&id)) {
+                self.tell(worker, ToWorker::Forget(id));
+            }
+        }
     }
 
     /// A job leaves memory only when the ledger has all of it, so that loading it again is safe.

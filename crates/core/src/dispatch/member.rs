@@ -1,12 +1,16 @@
-//! A worker as its dispatcher sees it.
+//! A worker or relay as a dispatcher above it sees it. Only children get tasks.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use oarsman_model::worker::{Companion, Vitals};
+use oarsman_model::client::WorkerState;
+use oarsman_model::relay::{Activity, Path, Profile, RelayRole};
+use oarsman_model::worker::{Companion, Place, Vitals};
 use oarsman_model::{Amount, JobId, Moment, Resources, TaskIndex, WorkerId};
 
 use super::estimating::Ratio;
 use super::job::Job;
+use super::tree::Plan;
 use crate::head::{CommitId, LinkId};
 
 /// Sorts faster workers first, in steps of about a fifth.
@@ -14,8 +18,22 @@ pub(super) type Slowness = i8;
 
 pub(super) struct Member {
     pub name: String,
-    pub host: String,
-    pub allocation: Option<String>,
+    pub place: Place,
+    pub profile: Profile,
+    /// Empty for a child.
+    pub path: Path,
+    /// As its relay last told, for one that is no child.
+    pub activity: Option<Activity>,
+    pub plan: Plan,
+    /// For a relay: its largest workers, and when it last listed all below it.
+    pub shapes: Vec<Resources>,
+    pub roster_at: Option<Moment>,
+    /// The process of this relay has ended.
+    pub is_dead: bool,
+    /// It holds leases from before this head's time, and has not said hello since.
+    pub is_unheard: bool,
+    /// The ledger has its name.
+    pub is_recorded: bool,
     /// That of its allocation, with its weight.
     pub site: Option<(String, f64)>,
     /// The others would finish the ready work before it finished one task.
@@ -67,14 +85,38 @@ pub(super) struct Share {
     pub running: Vec<(TaskIndex, Moment)>,
     /// It gave tasks back, so it gets none in advance until one finishes.
     pub is_stalled: bool,
+    /// The rest is for a relay. Its list of running tasks may be a second old, and has so many for each worker in turn.
+    pub running_on: Vec<(WorkerId, u32)>,
+    pub waiting: u32,
+    /// Tasks were recalled that it had lanes for and could not place.
+    pub is_stuck: bool,
+}
+
+impl Share {
+    /// How many of the running tasks each worker has, in their order.
+    pub fn runners(&self, holder: WorkerId) -> Vec<(WorkerId, u32)> {
+        if self.running_on.is_empty() {
+            vec![(holder, self.running.len() as u32)]
+        } else {
+            self.running_on.clone()
+        }
+    }
 }
 
 impl Member {
     pub fn new(name: String, now: Moment) -> Self {
         Self {
             name,
-            host: String::new(),
-            allocation: None,
+            place: Place::default(),
+            profile: Profile::default(),
+            path: Path::new(),
+            activity: None,
+            plan: Plan::default(),
+            shapes: Vec::new(),
+            roster_at: None,
+            is_dead: false,
+            is_unheard: false,
+            is_recorded: false,
             site: None,
             is_outpaced: false,
             joined_at: now,
@@ -102,8 +144,42 @@ impl Member {
         }
     }
 
+    pub fn unheard(id: WorkerId, name: String, now: Moment) -> Self {
+        let relay = id.is_relay().then(|| RelayRole { host: id, addresses: Vec::new(), is_elected: false });
+        Self { is_unheard: true, profile: Profile { relay, ..Profile::default() }, ..Self::new(name, now) }
+    }
+
+    pub fn role(&self) -> Option<&RelayRole> {
+        self.profile.relay.as_ref()
+    }
+
+    pub fn is_relay(&self) -> bool {
+        self.role().is_some()
+    }
+
+    /// For a relay: it has had its welcome, and so takes children.
+    pub fn has_been_seated(&self) -> bool {
+        self.is_relay() && (self.roster_at.is_some() || self.activity.is_some())
+    }
+
+    /// What a single task can have at most.
+    pub fn shapes(&self) -> &[Resources] {
+        if self.is_relay() { &self.shapes } else { std::slice::from_ref(&self.capacity) }
+    }
+
+    pub fn fits(&self, request: &Resources) -> bool {
+        self.shapes().iter().any(|shape| shape.fits(request))
+    }
+
+    pub fn time_left(&self, now: Moment) -> Option<Duration> {
+        (self.leaves_at != Moment::NEVER).then(|| self.leaves_at - now)
+    }
+
     pub fn is_idle(&self) -> bool {
-        self.shares.is_empty() && self.shadows.is_empty() && self.leader.is_none()
+        self.activity.as_ref().is_none_or(|it| it.state != WorkerState::Busy && it.running == 0)
+            && self.shares.is_empty()
+            && self.shadows.is_empty()
+            && self.leader.is_none()
     }
 
     pub fn free(&self, jobs: &BTreeMap<JobId, Job>) -> Resources {

@@ -10,6 +10,7 @@ mod dependencies;
 mod estimating;
 mod explain;
 mod gangs;
+mod groups;
 mod health;
 mod job;
 mod lending;
@@ -19,13 +20,16 @@ mod member;
 mod outbox;
 mod picking;
 mod policy;
+mod pool;
 mod queue;
 mod ranking;
 mod reports;
 mod sanity;
 mod saturation;
+mod seating;
 mod sharing;
 mod suspects;
+mod tree;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -43,6 +47,7 @@ use job::Job;
 use member::{Member, Slowness};
 pub(crate) use outbox::Outbox;
 use sharing::Sharing;
+pub use tree::Arrangement;
 
 /// How often deadlines are checked, and workers that were passed over are considered again.
 const SWEEP: Duration = Duration::from_millis(250);
@@ -84,6 +89,18 @@ pub(crate) struct Dispatcher {
     removals: BTreeMap<JobId, CommitId>,
     /// The latest commit that takes tasks from a lost worker.
     last_loss: CommitId,
+    /// Members that are relays, at any depth.
+    relays: BTreeSet<WorkerId>,
+    /// One has come, gone or changed since the tree was last arranged or described.
+    pub has_new_members: bool,
+    pub arrangement: Option<Arrangement>,
+    arranges_until: Moment,
+    has_had_relays: bool,
+    /// A relay grants no lease past its own. Never, for the head.
+    pub term_ends: Moment,
+    /// A relay's jobs with news for its parent, and its other messages.
+    pub unreported: BTreeSet<JobId>,
+    pub for_parent: Vec<FromWorker>,
 }
 
 impl Dispatcher {
@@ -112,7 +129,27 @@ impl Dispatcher {
             forgettable: BTreeSet::new(),
             removals: BTreeMap::new(),
             last_loss: CommitId::default(),
+            relays: BTreeSet::new(),
+            has_new_members: false,
+            arrangement: None,
+            arranges_until: now,
+            has_had_relays: false,
+            term_ends: Moment::NEVER,
+            unreported: BTreeSet::new(),
+            for_parent: Vec::new(),
         }
+    }
+
+    pub fn for_relay(now: Moment) -> Self {
+        Self { term_ends: now, ..Self::new(now, Mode::Served, BTreeSet::new(), PolicyName::Fcfs) }
+    }
+
+    fn is_relay(&self) -> bool {
+        self.term_ends != Moment::NEVER
+    }
+
+    fn term(&self) -> Duration {
+        LEASE_TERM.min(self.term_ends - self.now)
     }
 
     pub fn job(&self, job: JobId) -> Option<(&JobSpec, &Progress)> {
@@ -142,34 +179,58 @@ impl Dispatcher {
         self.interrupt_broken_gangs();
         self.favour_the_starved();
         self.back_up_stragglers();
+        self.bury_dead_relays();
+        self.recall_from_relays();
+        self.touch_pools();
+        self.arrange();
         let in_turn = self.members.range(self.next_swept..).chain(self.members.range(..self.next_swept));
         let mut in_turn = in_turn.map(|(&worker, _)| worker);
         self.stirred.extend(in_turn.by_ref().take(SWEPT_AT_ONCE));
         self.next_swept = in_turn.next().unwrap_or(self.next_swept);
     }
 
+    pub fn is_child(&self, link: LinkId) -> bool {
+        self.links.contains_key(&link)
+    }
+
+    pub fn hear_from(&mut self, link: LinkId) -> Option<WorkerId> {
+        let worker = self.links.get(&link).copied()?;
+        self.member_mut(worker).heard = self.now;
+        Some(worker)
+    }
+
+    /// A relay keeps hellos from it, and sends them up.
     pub fn handle_message(&mut self, link: LinkId, message: FromWorker) {
-        let worker = self.links.get(&link).copied();
-        if let Some(worker) = worker {
-            self.member_mut(worker).heard = self.now;
-        }
-        match (worker, message) {
-            (None, FromWorker::Hello(hello)) => self.handle_hello(link, *hello),
+        match (self.hear_from(link), message) {
+            (None, FromWorker::Hello(hello)) => self.handle_hello(link, Vec::new(), *hello),
+            (Some(relay), FromWorker::Joining { path, hello })
+                if path.first() == Some(&relay) && !path.contains(&hello.worker) =>
+            {
+                self.handle_hello(link, path, *hello)
+            }
+            (Some(relay), FromWorker::Group(group)) => self.handle_group(relay, *group),
+            (Some(_), FromWorker::Departed { worker, greeted, is_lost }) => {
+                self.handle_departure(worker, greeted, is_lost)
+            }
+            (_, gone @ FromWorker::Gone(_)) if self.is_relay() => self.tell_parent(gone),
             (_, FromWorker::Gone(worker)) => self.handle_death(worker),
             (Some(worker), FromWorker::Heartbeat { sent, vitals }) => {
                 let before = std::mem::replace(&mut self.member_mut(worker).vitals, vitals);
                 if vitals.cpus_elsewhere.round() < before.cpus_elsewhere.round() {
                     self.stirred.insert(worker);
                 }
-                self.outbox.push(Effect::Send(link, ToWorker::Echo { heartbeat_sent: sent }));
+                self.outbox
+                    .push(Effect::Send(link, ToWorker::Echo { heartbeat_sent: sent, term: self.term() }));
             }
             (Some(worker), FromWorker::Report(report)) => self.handle_report(link, worker, report),
             (Some(worker), FromWorker::SetupFailed { job, cause }) => {
                 self.handle_setup_failure(worker, job, cause)
             }
-            (Some(worker), FromWorker::Leaving) => self.member_mut(worker).is_draining = true,
+            (Some(worker), FromWorker::Leaving) => {
+                (self.member_mut(worker).is_draining, self.has_new_members) = (true, true)
+            }
             (Some(worker), FromWorker::Goodbye { crashed }) => self.handle_goodbye(worker, crashed),
-            (Some(_), FromWorker::Hello(_)) | (None, _) => {
+            (Some(_), FromWorker::Hello(_) | FromWorker::Joining { .. }) | (None, _) => {
                 self.handle_disconnection(link);
                 self.outbox.push(Effect::Close(link));
             }
@@ -177,16 +238,21 @@ impl Dispatcher {
     }
 
     pub fn settle(&mut self) {
+        self.review_touched();
+        if self.is_lending() {
+            self.lend();
+        }
+    }
+
+    pub fn review_touched(&mut self) {
         while let Some(job) = self.touched.pop_first() {
             self.review_blocked(job);
             self.review_shadows(job);
             self.review_sample(job);
             self.review_cap(job);
             self.review_ending(job);
+            self.review_pool(job);
             self.requeue(job);
-        }
-        if self.is_lending() {
-            self.lend();
         }
     }
 
@@ -206,12 +272,24 @@ impl Dispatcher {
     }
 
     /// Sends after all that was sent to this worker before. What a closed link loses, the next hello mends.
-    fn tell(&mut self, worker: WorkerId, message: ToWorker) {
-        if let Some(member) = self.members.get(&worker)
-            && let Some(link) = member.link
-        {
-            self.outbox.push_after(member.barrier, Effect::Send(link, message));
+    pub fn tell(&mut self, worker: WorkerId, message: ToWorker) {
+        let Some(member) = self.members.get(&worker) else { return };
+        let (child, message) = match member.path.first() {
+            None => (Some(member), message),
+            Some(branch) => (self.members.get(branch), ToWorker::For { worker, message: Box::new(message) }),
+        };
+        if let Some(Member { link: Some(link), barrier, .. }) = child {
+            self.outbox.push_after(*barrier, Effect::Send(*link, message));
         }
+    }
+
+    /// The commit that must be durable before a child hears of what it now holds. A relay's tasks were durably lent to it.
+    fn lease_barrier(&self) -> CommitId {
+        if self.is_relay() { CommitId::default() } else { self.outbox.latest_commit() }
+    }
+
+    fn is_disabled(&self, member: &Member) -> bool {
+        !member.is_relay() && self.disabled.contains(&member.name)
     }
 
     fn job_mut(&mut self, job: JobId) -> &mut Job {
@@ -226,13 +304,13 @@ impl Dispatcher {
         self.is_in_service(member)
             && member.leader.is_none()
             && member.companions.is_empty()
-            && (member.allocation.is_none() || self.unheard_leaders.is_empty())
+            && (member.place.allocation.is_none() || self.unheard_leaders.is_empty())
     }
 
     fn is_in_service(&self, member: &Member) -> bool {
         member.link.is_some()
             && !member.is_draining
             && self.now >= member.set_aside_until
-            && !self.disabled.contains(&member.name)
+            && !self.is_disabled(member)
     }
 }

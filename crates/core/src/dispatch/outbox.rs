@@ -84,11 +84,19 @@ impl Outbox {
     }
 
     pub fn commit(&mut self, now: Moment) {
-        if !self.writes.is_empty() {
-            let commit = Effect::Commit(self.next_commit(), std::mem::take(&mut self.writes));
-            self.push(commit);
-            self.outstanding.push_back(now);
-        }
+        let commit = self.seal(now).map(|(commit, writes)| Effect::Commit(commit, writes));
+        self.ready.extend(commit);
+    }
+
+    pub fn has_writes(&self) -> bool {
+        !self.writes.is_empty()
+    }
+
+    /// Makes a commit of the writes so far.
+    pub fn seal(&mut self, now: Moment) -> Option<(CommitId, Vec<Write>)> {
+        let commit = self.has_writes().then(|| self.next_commit())?;
+        self.outstanding.push_back(now);
+        Some((commit, std::mem::take(&mut self.writes)))
     }
 
     pub fn confirm(&mut self, commit: CommitId) {

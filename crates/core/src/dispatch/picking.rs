@@ -46,7 +46,8 @@ impl Dispatcher {
             });
         }
         let tasks = job.ready.spans_within(first..first.saturating_add(most)).next()?;
-        let (_, mut end) = job.progress.attempts.first_run(tasks);
+        let tallies = [&job.progress.attempts, &job.progress.losses, &job.progress.strikes];
+        let mut end = tallies.into_iter().fold(tasks.end, |end, tally| tally.first_run(first..end).1);
         if job.ranking.is_some() {
             let is_light = |&task: &TaskIndex| {
                 job.remembered_memory(task) <= memory
@@ -60,7 +61,9 @@ impl Dispatcher {
     pub(super) fn next_ready(&self, id: JobId, worker: WorkerId) -> Option<TaskIndex> {
         let (job, member) = (&self.jobs[&id], &self.members[&worker]);
         let Some(ranking) = &job.ranking else { return job.ready.first() };
-        let fits = |&task: &TaskIndex| self.memory_for(job, task) <= member.capacity.memory;
+        let fits = |&task: &TaskIndex| {
+            member.fits(&Resources { memory: self.memory_for(job, task), ..job.footprint.clone() })
+        };
         let longest = ranking.ready_within(f64::INFINITY).next();
         if !longest.is_some_and(|task| job.goes_by_rank(task)) {
             return job
@@ -102,18 +105,22 @@ impl Dispatcher {
             && self.members.iter().any(|(&other, it)| {
                 has_time(it)
                     && self.takes_work(it)
-                    && it.capacity.fits(&request)
+                    && it.fits(&request)
                     && self.objection(id, other).is_none()
             })
     }
 
     fn pick_picky(&self, id: JobId, worker: WorkerId, task: TaskIndex) -> Option<Pick> {
         let job = &self.jobs[&id];
-        let capacity = &self.members[&worker].capacity;
-        let cpus = if job.needs_isolation(task) { capacity.cpus } else { job.footprint.cpus };
+        let member = &self.members[&worker];
+        let cpus = if job.needs_isolation(task) && !member.is_relay() {
+            member.capacity.cpus
+        } else {
+            job.footprint.cpus
+        };
         let request = Resources { cpus, memory: self.memory_for(job, task), ..job.footprint.clone() };
         let is_suspect = job.progress.losses.get(task) >= LOSSES_OF_A_SUSPECT;
-        let suits = capacity.fits(&request)
+        let suits = member.fits(&request)
             && !job.has_shadow(task)
             && !(job.failed_on.get(&task) == Some(&worker)
                 && self.has_better_place_for_retry(id, worker, &request))
@@ -125,7 +132,8 @@ impl Dispatcher {
     /// Doubles with each out-of-memory kill, up to the most that a worker has.
     fn memory_for(&self, job: &Job, task: TaskIndex) -> u64 {
         let kills = job.progress.memory_kills.get(task);
-        let mut wanted = job.footprint.memory.max(job.remembered_memory(task));
+        let lent_with = job.pool.as_ref().and_then(|pool| pool.memory.get(&task).copied());
+        let mut wanted = job.footprint.memory.max(lent_with.unwrap_or_else(|| job.remembered_memory(task)));
         if kills > 0 {
             wanted = wanted.saturating_mul(1 << kills.min(32)).max(job.fatal_memory.saturating_mul(2));
         }
@@ -133,16 +141,14 @@ impl Dispatcher {
             return wanted;
         }
         let candidates = self.members.iter().filter(|&(&worker, member)| {
-            self.takes_work(member)
-                && member.capacity.fits(&job.footprint)
-                && job.health.setup_failure(worker).is_none()
+            self.takes_work(member) && job.health.setup_failure(worker).is_none()
         });
         let mut largest = None;
-        for (_, member) in candidates {
-            if member.capacity.memory >= wanted {
+        for shape in candidates.flat_map(|(_, member)| member.shapes()).filter(|it| it.fits(&job.footprint)) {
+            if shape.memory >= wanted {
                 return wanted;
             }
-            largest = largest.max(Some(member.capacity.memory));
+            largest = largest.max(Some(shape.memory));
         }
         largest.unwrap_or(wanted)
     }

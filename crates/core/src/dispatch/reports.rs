@@ -26,7 +26,7 @@ impl Dispatcher {
     }
 
     fn take_report(&mut self, worker: WorkerId, report: Report) {
-        let Report { job: id, chunks, mut results, returned, running, .. } = report;
+        let Report { job: id, chunks, mut results, returned, running, mut relayed, .. } = report;
         let Job { progress, shadows, .. } = &self.jobs[&id];
         let is_current = |tasks, attempt| progress.holds_attempt(worker, tasks, attempt);
         let may_count = |place: OutputPlace| {
@@ -53,13 +53,17 @@ impl Dispatcher {
         let since = |age: std::time::Duration| {
             Moment::from_micros(now.as_micros().saturating_sub(age.as_micros() as u64))
         };
-        share.running = running.into_iter().map(|(task, age)| (task, since(age))).collect();
+        if let Some(running_on) = relayed.as_mut().map_or(Some(Vec::new()), |it| it.running_on.take()) {
+            share.running = running.into_iter().map(|(task, age)| (task, since(age))).collect();
+            share.running_on = running_on;
+        }
 
         self.record_results(id, worker, results);
         let returned = returned.into_iter().collect();
         self.drop_returned_shadows(id, worker, &returned);
         self.take_back(id, worker, &returned);
         self.set_lanes(id, worker, |lanes| lanes);
+        relayed.into_iter().for_each(|it| self.take_relayed(id, worker, *it, !returned.is_empty()));
     }
 
     fn record_results(&mut self, id: JobId, worker: WorkerId, results: Vec<TaskResult>) {
@@ -95,7 +99,7 @@ impl Dispatcher {
         }
         let failed_before_on = job.failed_on.remove(&result.task);
         if verdict == Verdict::Again && has_other_workers {
-            job.failed_on.insert(result.task, worker);
+            job.failed_on.insert(result.task, result.ran_on.unwrap_or(worker));
         }
         match verdict {
             Verdict::Succeeded => {
@@ -114,10 +118,17 @@ impl Dispatcher {
         let again = results.iter().filter(|judged| judged.verdict == Verdict::Again);
         let again: TaskSet = again.map(|judged| judged.result.tasks()).collect();
         let has_failure = results.iter().any(|judged| judged.verdict == Verdict::Failed);
+        let over: Vec<Span> =
+            results.iter().filter(|_| self.is_relay()).map(|it| it.result.tasks()).collect();
         self.change(id, Change::Reported { worker, results });
+        let job = self.job_mut(id);
+        over.into_iter().for_each(|tasks| job.let_go(tasks));
         self.released(id, worker, &again);
         let job = &self.jobs[&id];
-        if has_failure && job.spec.max_failures.is_some_and(|most| job.progress.failed.len() >= most) {
+        if has_failure
+            && job.pool.is_none()
+            && job.spec.max_failures.is_some_and(|most| job.progress.failed.len() >= most)
+        {
             self.halt(id, Halt::TooManyFailures);
         }
     }
@@ -127,6 +138,7 @@ impl Dispatcher {
         let Some(held) = self.jobs[&id].progress.held.get(&worker) else { return };
         let tasks = tasks.common(held);
         tasks.spans().for_each(|tasks| self.change(id, Change::Returned { worker, tasks }));
+        let tasks = self.keep_unstarted(id, tasks);
         self.released(id, worker, &tasks);
     }
 
@@ -161,7 +173,9 @@ impl Dispatcher {
         share.lanes = lanes;
         member.worked_at = self.now;
         share.extras.retain(|&task, _| job.progress.holds(worker, task));
-        share.running.retain(|&(task, _)| job.progress.holds(worker, task));
+        if share.running_on.is_empty() {
+            share.running.retain(|&(task, _)| job.progress.holds(worker, task));
+        }
         if lanes == 0 {
             member.shares.remove(&id);
         }
@@ -171,6 +185,9 @@ impl Dispatcher {
 
 fn judge(job: &Job, result: &TaskResult) -> Verdict {
     let may_repeat = match result.outcome {
+        // A relay leaves that to the head.
+        _ if job.pool.is_some() => false,
+        Outcome::FateUnknown | Outcome::KillsWorkers => false,
         Outcome::Interrupted => job.spec.repeats != Repeats::AtMostOnce,
         // A backup that fails says nothing about the attempt beside it.
         _ if job.has_shadow(result.task) => true,

@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use oarsman_model::{
-    Blame, Change, JobId, Judged, Outcome, Repeats, TaskIndex, TaskResult, TaskSet, Verdict, WorkerId, only,
+    Blame, Change, JobId, Judged, Outcome, Repeats, Span, TaskIndex, TaskResult, TaskSet, Verdict, WorkerId,
+    only,
 };
 
 use super::Dispatcher;
@@ -32,16 +33,15 @@ impl Job {
 }
 
 impl Dispatcher {
-    /// For each task that the worker holds, of any job, the number of workers that were lost with it.
+    /// For each task that the worker holds, of any job, the number of workers that were lost with it, if any.
     fn losses_on(&self, worker: WorkerId) -> impl Iterator<Item = u32> {
         self.members[&worker].shares.keys().flat_map(move |job| {
             let progress = &self.jobs[job].progress;
-            progress
+            let lost = progress
                 .held
                 .get(&worker)
-                .into_iter()
-                .flat_map(TaskSet::iter)
-                .map(|task| progress.losses.get(task))
+                .map(|held| progress.losses.at_least(1, 0..TaskIndex::MAX).common(held));
+            lost.iter().flat_map(TaskSet::iter).map(|task| progress.losses.get(task)).collect::<Vec<_>>()
         })
     }
 
@@ -57,9 +57,13 @@ impl Dispatcher {
     }
 
     pub(super) fn lose_tasks(&mut self, worker: WorkerId, lost: Vec<(JobId, TaskSet)>) {
-        let evidence = if self.losses_on(worker).count() == 1 {
+        let member = &self.members[&worker];
+        let held: u32 = member.shares.keys().map(|job| self.jobs[job].held_by(worker)).sum();
+        let has_one_suspect = self.losses_on(worker).count() == 1;
+        // A relay is lost with its own worker, and gives a task that needs it a whole worker of its group.
+        let evidence = if held == 1 || has_one_suspect && member.is_relay() {
             Evidence::NothingElseRan
-        } else if self.losses_on(worker).filter(|&losses| losses > 0).count() == 1 {
+        } else if has_one_suspect {
             Evidence::OneSuspect
         } else {
             Evidence::SeveralSuspects
@@ -100,13 +104,27 @@ impl Dispatcher {
         let lesser_blame = if evidence == Evidence::None { Blame::None } else { Blame::Shared };
         let ran = self.times_run(id, worker);
         for (lost, blame) in [(shared, lesser_blame), (sole, Blame::Sole)] {
-            for tasks in lost.spans() {
-                let ran = ran.iter().copied().filter(|(task, _)| tasks.contains(task)).collect();
-                self.change(id, Change::Lost { worker, tasks, blame, ran });
-            }
+            lost.spans().for_each(|tasks| self.record_loss(id, worker, tasks, blame, &ran));
             self.released(id, worker, &lost);
         }
         self.record(id, worker, failures);
+    }
+
+    pub(super) fn record_loss(
+        &mut self,
+        id: JobId,
+        worker: WorkerId,
+        tasks: Span,
+        blame: Blame,
+        ran: &[(TaskIndex, Duration)],
+    ) {
+        let ran: Vec<_> = ran.iter().copied().filter(|(task, _)| tasks.contains(task)).collect();
+        self.last_loss = self.outbox.next_commit();
+        self.pass_loss_up(id, worker, &tasks, blame, &ran);
+        self.change(id, Change::Lost { worker, tasks: tasks.clone(), blame, ran });
+        if self.is_relay() {
+            self.job_mut(id).let_go(tasks);
+        }
     }
 
     /// Up to the last that was heard of the worker.

@@ -11,6 +11,7 @@ use oarsman_model::site::{Errand, News, Site};
 use oarsman_model::worker::{FromWorker, Lease, ToWorker};
 use oarsman_model::{JobId, JobRecord, JobSpec, Moment, PolicyName, Progress, RequestId, WorkerId, Write};
 
+pub use crate::dispatch::Arrangement;
 use crate::dispatch::Dispatcher;
 use crate::sites::{Allocator, Enlistment};
 use requests::RecentRequests;
@@ -36,6 +37,8 @@ pub enum Event {
     Enlist(Enlistment, Vec<Site>),
     /// From the site of this name, in the order of its errands.
     Site(String, News),
+    /// Lets the head move workers below relays, and make relays of workers.
+    Arrange(Arrangement),
     Tick,
 }
 
@@ -136,7 +139,7 @@ impl Head {
     pub fn handle(&mut self, now: Moment, event: Event) {
         self.now = now;
         self.dispatcher.advance(now);
-        if let Event::Worker(_, FromWorker::Hello(hello)) = &event
+        if let Event::Worker(_, FromWorker::Hello(hello) | FromWorker::Joining { hello, .. }) = &event
             && let Some(tag) = &hello.place.allocation
         {
             self.allocator.note_arrival(tag);
@@ -150,6 +153,7 @@ impl Head {
             Event::Loaded(job, record) => self.handle_loaded(job, record),
             Event::Enlist(enlistment, sites) => self.allocator.enlist(now, enlistment, sites),
             Event::Site(site, news) => self.allocator.handle_news(now, &site, news, &mut self.dispatcher),
+            Event::Arrange(arrangement) => self.dispatcher.arrangement = Some(arrangement),
             Event::Tick => {}
         }
         self.dispatcher.settle();

@@ -10,7 +10,7 @@ use super::{Effect, Grant, Launch, SETUP, Signal, Worker};
 /// Between asking a task to stop and killing it.
 const STOP_GRACE: Duration = Duration::from_secs(2);
 /// News waits at most so long for more news. It bounds what a crash makes run again.
-const REPORT_DELAY: Duration = Duration::from_millis(20);
+pub(super) const REPORT_DELAY: Duration = Duration::from_millis(20);
 
 pub(super) struct Attempt {
     pub id: AttemptId,
@@ -133,7 +133,11 @@ impl Worker {
             // Until the report has a serial.
             job.awaited_report = u64::MAX;
         }
-        let delay = if may_halt_job || job.is_running_low() { Duration::ZERO } else { REPORT_DELAY };
+        let delay = if may_halt_job || job.is_running_low(result.task_time()) {
+            Duration::ZERO
+        } else {
+            REPORT_DELAY
+        };
         let weight = result.weight();
         job.news.results.push(result);
         self.spend_credit(weight);
@@ -216,8 +220,11 @@ impl Worker {
             match (attempt.paused_since, self.is_suspended || has_lapsed) {
                 (None, true) => {
                     // If this process was frozen, the guardian paused the task when the lease ran out.
-                    attempt.paused_since =
-                        Some(if has_lapsed { self.uplink.deadline.max(attempt.started) } else { self.now });
+                    attempt.paused_since = Some(if has_lapsed {
+                        self.uplink.tether.deadline.max(attempt.started)
+                    } else {
+                        self.now
+                    });
                     self.effects.push_back(Effect::Signal(attempt.id, Signal::Pause));
                 }
                 (Some(since), false) => {

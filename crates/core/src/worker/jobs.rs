@@ -10,6 +10,7 @@ use oarsman_model::{
     only,
 };
 
+use super::attempts::REPORT_DELAY;
 use super::{Effect, Grant, Launch, SETUP, Worker};
 
 /// Tasks lent in advance that have waited so long are stuck behind a slow one, and go back.
@@ -69,8 +70,9 @@ impl Job {
     }
 
     /// Whether its lanes will soon have nothing to start.
-    pub fn is_running_low(&self) -> bool {
-        self.queued_tasks() <= self.lanes
+    pub fn is_running_low(&self, task_time: Duration) -> bool {
+        let started_before_report = f64::from(self.lanes) * REPORT_DELAY.div_duration_f64(task_time);
+        f64::from(self.queued_tasks()) <= (1.0 + started_before_report).min(self.lanes.into())
     }
 
     pub fn queued_tasks(&self) -> u32 {
@@ -86,7 +88,7 @@ impl Worker {
     }
 
     pub(super) fn handle_lease(&mut self, lease: Lease, inputs: Arc<Rows>, first: TaskIndex) {
-        let Lease { job: id, tasks, attempt, lanes, memory, companions } = lease;
+        let Lease { job: id, tasks, attempt, lanes, memory, companions, .. } = lease;
         let Some(job) = self.jobs.get_mut(&id) else { return };
         (job.lanes, job.is_recalled) = (lanes, false);
         job.queue.push_back(Parcel { tasks, attempt, memory, inputs, first, arrived: self.now, companions });
@@ -134,7 +136,7 @@ impl Worker {
         }
         if (job.is_set_up && tasks.is_empty())
             || self.attempts.contains_key(&(id, tasks.start))
-            || job.awaited_report > self.uplink.committed
+            || job.awaited_report > self.uplink.tether.committed
         {
             return None;
         }

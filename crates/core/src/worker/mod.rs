@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use oarsman_model::relay::{Ancestors, RelayKey};
 use oarsman_model::worker::{FromWorker, Place, ToWorker, Vitals};
 use oarsman_model::{
     AttemptId, Chunk, JobId, JobSpec, Moment, Resources, Rows, TaskIndex, TaskResult, WorkerId,
@@ -38,12 +39,17 @@ pub struct Config {
     pub time_limit: Option<Duration>,
     /// Under `oarsman run`, head and worker end together, so leases never expire.
     pub is_local: bool,
+    pub rank: i32,
+    /// The addresses of a relay to call before the head, if any.
+    pub via: Vec<String>,
 }
 
 #[derive(Debug)]
 pub enum Event {
     Connected,
     Disconnected,
+    /// Dialling [`Worker::parent`] has failed.
+    Unreachable,
     Message(ToWorker),
     /// The driver holds this back while [`Worker::is_congested`].
     Output(JobId, Chunk),
@@ -70,6 +76,8 @@ pub enum Effect {
     Send(FromWorker),
     /// Drop the link, which the worker already counts as down, and make a new one.
     Reconnect,
+    /// Start a relay below these, unless this process has one.
+    StartRelay(RelayKey, Ancestors),
     Start(Launch),
     /// May name an attempt that has just finished.
     Signal(AttemptId, Signal),
@@ -127,7 +135,7 @@ impl Worker {
         Self {
             now,
             wake: now,
-            uplink: Uplink::new(config.is_local),
+            uplink: Uplink::new(&config),
             allocator: Allocator::new(config.capacity.clone()),
             jobs: BTreeMap::new(),
             queued: BTreeSet::new(),
@@ -153,6 +161,7 @@ impl Worker {
         match event {
             Event::Connected => self.handle_connection(),
             Event::Disconnected => self.handle_disconnection(),
+            Event::Unreachable => self.uplink.tether.climb(),
             Event::Message(message) => self.handle_message(message),
             Event::Output(job, chunk) => self.handle_output(job, chunk),
             Event::Exited(attempt) => self.handle_exit(attempt),
@@ -182,6 +191,11 @@ impl Worker {
 
     pub fn next_wake(&self) -> Moment {
         self.wake
+    }
+
+    /// The addresses of the relay to dial; None for the head.
+    pub fn parent(&self) -> Option<&[String]> {
+        self.uplink.tether.parent()
     }
 
     /// Too much is not yet committed: no task starts, and running ones must wait to hand over output.

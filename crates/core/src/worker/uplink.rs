@@ -1,19 +1,17 @@
 //! A worker's side of its link: greetings, heartbeats, the lease deadline, and reports until they are committed.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Duration;
 
+use oarsman_model::relay::{Ancestors, Profile};
 use oarsman_model::worker::{Claim, FromWorker, Hello, Report, ToWorker, Vitals};
-use oarsman_model::{AttemptId, Chunk, JobId, LEASE_TERM, Moment, TaskResult};
+use oarsman_model::{AttemptId, Chunk, JobId, Moment, TaskResult};
 
 use super::attempts::Ending;
 use super::jobs::News;
-use super::{Effect, Leave, SETUP, Signal, Worker};
+use super::{Config, Effect, Leave, SETUP, Signal, Worker};
+use crate::tether::{Due, Tether};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
-/// A new link gets through sooner than TCP's retransmissions do, and there is still time for one within the term.
-const LONGEST_SILENCE: Duration = Duration::from_secs(4);
 /// The bytes of output and results that may be uncommitted.
 const CREDIT: usize = 4 << 20;
 /// News of this size is reported at once.
@@ -21,41 +19,25 @@ const FULL_REPORT: usize = Chunk::MAX_BYTES;
 /// Shorter congestion is the ordinary price of printing much, and counts toward timeouts.
 const LONG_CONGESTION: Duration = Duration::from_millis(200);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Down,
-    Greeting,
-    Up,
-}
-
 pub(super) struct Uplink {
-    state: State,
-    /// Until when the head is bound to lend none of this worker's tasks to another.
-    pub deadline: Moment,
+    pub tether: Tether,
     pub has_lapsed: bool,
-    heard: Moment,
-    next_heartbeat: Moment,
     pub vitals: Vitals,
-    uncommitted: VecDeque<Arc<Report>>,
-    last_serial: u64,
-    pub committed: u64,
     spent_credit: usize,
     unreported_bytes: usize,
     pub congested_since: Option<Moment>,
 }
 
 impl Uplink {
-    pub fn new(is_local: bool) -> Self {
+    pub fn new(config: &Config) -> Self {
+        let mut tether = Tether::new(HEARTBEAT, &config.via);
+        if config.is_local {
+            tether.deadline = Moment::NEVER;
+        }
         Self {
-            state: State::Down,
-            deadline: if is_local { Moment::NEVER } else { Moment::default() },
+            tether,
             has_lapsed: false,
-            heard: Moment::default(),
-            next_heartbeat: Moment::NEVER,
             vitals: Vitals::default(),
-            uncommitted: VecDeque::new(),
-            last_serial: 0,
-            committed: 0,
             spent_credit: 0,
             unreported_bytes: 0,
             congested_since: None,
@@ -63,11 +45,11 @@ impl Uplink {
     }
 
     pub fn is_up(&self) -> bool {
-        self.state == State::Up
+        self.tether.is_up()
     }
 
     pub fn has_uncommitted_results(&self) -> bool {
-        self.uncommitted.iter().any(|report| !report.results.is_empty())
+        self.tether.uncommitted.iter().any(|report| !report.results.is_empty())
     }
 }
 
@@ -75,16 +57,14 @@ impl Worker {
     pub(super) fn handle_connection(&mut self) {
         self.handle_disconnection();
         self.report();
-        (self.uplink.state, self.uplink.heard) = (State::Greeting, self.now);
+        self.uplink.tether.greet(self.now);
         self.wake = self.now;
         let running = self.attempts.values().filter(|attempt| attempt.is_claimed()).map(|it| Claim {
             job: it.id.job,
             tasks: it.parcel.tasks.clone(),
             attempt: it.id.number,
         });
-        let finished = self.uplink.uncommitted.iter().flat_map(|report| {
-            report.results.iter().map(|it| Claim { job: report.job, tasks: it.tasks(), attempt: it.attempt })
-        });
+
         let stops_at = self.departure.stops_at;
         self.effects.push_back(Effect::Send(FromWorker::Hello(Box::new(Hello {
             worker: self.config.id,
@@ -94,7 +74,12 @@ impl Worker {
             leaving: self.departure.has_begun(),
             sent: self.now,
             jobs: self.jobs.iter().map(|(&id, job)| (id, job.busy_lanes)).collect(),
-            claims: running.chain(finished).collect(),
+            claims: running.chain(self.uplink.tether.ended_claims()).collect(),
+            profile: Profile {
+                rank: self.config.rank,
+                keeps_place: self.uplink.tether.is_at_home(),
+                relay: None,
+            },
             place: self.config.place.clone(),
             companions: self
                 .attempts
@@ -108,7 +93,7 @@ impl Worker {
 
     /// Tasks that have not started are let go, so that the next hello need name only those that have.
     pub(super) fn handle_disconnection(&mut self) {
-        self.uplink.state = State::Down;
+        self.uplink.tether.lose();
         self.return_everything();
         if self.departure.is_companion {
             self.departure.last_busy = self.now;
@@ -116,13 +101,15 @@ impl Worker {
     }
 
     pub(super) fn handle_message(&mut self, message: ToWorker) {
-        if self.uplink.state == State::Down {
+        if !self.uplink.tether.hear(self.now) {
             return;
         }
-        self.uplink.heard = self.now;
         match message {
-            ToWorker::Welcome { hello_sent, revoked } => self.handle_welcome(hello_sent, revoked),
-            ToWorker::Echo { heartbeat_sent } => self.renew(heartbeat_sent),
+            ToWorker::Welcome { hello_sent, term, revoked, ancestors } => {
+                self.handle_welcome(revoked, ancestors);
+                self.renew(hello_sent, term);
+            }
+            ToWorker::Echo { heartbeat_sent, term } => self.renew(heartbeat_sent, term),
             ToWorker::Job { job, spec } => self.learn(job, spec),
             ToWorker::Lease { lease, inputs, first } => self.handle_lease(lease, inputs, first),
             ToWorker::Committed { serial } => self.handle_commit(serial),
@@ -146,10 +133,20 @@ impl Worker {
                 )
             }
             ToWorker::Drain => self.leave(Leave::Drain),
+            ToWorker::Move(ancestors) if !self.departure.has_begun() => {
+                self.uplink.tether.move_below(ancestors);
+                self.handle_disconnection();
+                self.effects.push_back(Effect::Reconnect);
+            }
+            ToWorker::Promote(key) if !self.departure.has_begun() => {
+                self.effects.push_back(Effect::StartRelay(key, self.uplink.tether.ancestors.clone()))
+            }
+            // The rest is for relays.
+            _ => {}
         }
     }
 
-    fn handle_welcome(&mut self, hello_sent: Moment, revoked: Vec<Claim>) {
+    fn handle_welcome(&mut self, revoked: Vec<Claim>, ancestors: Ancestors) {
         let running = revoked.iter().flat_map(|claim| {
             self.attempts_of(claim.job, claim.tasks.clone())
                 .map(|it| it.id)
@@ -159,34 +156,25 @@ impl Worker {
             self.end_attempt(attempt, Ending::Revoked, Signal::Kill);
         }
         self.report();
-        self.uplink.state = State::Up;
-        for report in &mut self.uplink.uncommitted {
-            // The hello gave these back, and by now they may have been lent to this worker again.
-            if !report.returned.is_empty() {
-                Arc::make_mut(report).returned.clear();
-            }
-            self.effects.push_back(Effect::Send(FromWorker::Report(report.clone())));
-        }
+        let again = self.uplink.tether.settle(self.now, ancestors);
+        self.effects.extend(again.map(|report| Effect::Send(FromWorker::Report(report))));
         let running: Vec<JobId> = self.attempts.keys().map(|&(job, _)| job).collect();
         running.into_iter().for_each(|job| self.report_within(job, Duration::ZERO));
         if self.departure.has_begun() {
             self.send(FromWorker::Leaving);
         }
-        (self.uplink.next_heartbeat, self.wake) = (self.now, self.now);
-        self.renew(hello_sent);
+        self.wake = self.now;
     }
 
-    /// The term counts from when this worker spoke, which is before the head heard it.
-    fn renew(&mut self, sent: Moment) {
-        if sent + LEASE_TERM > self.uplink.deadline {
-            self.uplink.deadline = sent + LEASE_TERM;
-            self.effects.push_back(Effect::Deadline(self.uplink.deadline));
+    fn renew(&mut self, sent: Moment, term: Duration) {
+        if self.uplink.tether.renew(sent, term) {
+            self.effects.push_back(Effect::Deadline(self.uplink.tether.deadline));
         }
         self.check_deadline();
     }
 
     fn check_deadline(&mut self) {
-        let has_lapsed = self.is_due(self.uplink.deadline);
+        let has_lapsed = self.is_due(self.uplink.tether.deadline);
         if std::mem::replace(&mut self.uplink.has_lapsed, has_lapsed) != has_lapsed {
             self.sync_pauses();
         }
@@ -194,17 +182,20 @@ impl Worker {
 
     pub(super) fn run_uplink_timers(&mut self) {
         self.check_deadline();
-        if self.config.is_local || self.uplink.state == State::Down {
+        if self.config.is_local {
             return;
         }
-        if self.is_due(self.uplink.heard + LONGEST_SILENCE) {
-            self.handle_disconnection();
-            self.effects.push_back(Effect::Reconnect);
-        } else if self.uplink.is_up() && self.is_due(self.uplink.next_heartbeat) {
-            self.send(FromWorker::Heartbeat { sent: self.now, vitals: self.uplink.vitals });
-            self.uplink.next_heartbeat = self.now + HEARTBEAT;
-            self.is_due(self.uplink.next_heartbeat);
+        match self.uplink.tether.poll(self.now) {
+            Some(Due::Reconnection) => {
+                self.handle_disconnection();
+                self.effects.push_back(Effect::Reconnect);
+            }
+            Some(Due::Heartbeat) => {
+                self.send(FromWorker::Heartbeat { sent: self.now, vitals: self.uplink.vitals })
+            }
+            None => {}
         }
+        self.is_due(self.uplink.tether.next_wake());
     }
 
     pub(super) fn send(&mut self, message: FromWorker) {
@@ -222,14 +213,12 @@ impl Worker {
         (self.report_at, self.uplink.unreported_bytes) = (Moment::NEVER, 0);
         while let Some(id) = self.unreported.pop_first() {
             let Some(job) = self.jobs.get_mut(&id) else { continue };
-            self.uplink.last_serial += 1;
-            let serial = self.uplink.last_serial;
-            job.awaited_report = job.awaited_report.min(serial);
+            job.awaited_report = job.awaited_report.min(self.uplink.tether.last_serial + 1);
             let News { chunks, results, returned } = std::mem::take(&mut job.news);
             let running = self.attempts_of(id, 0..SETUP).filter(|attempt| attempt.is_claimed());
             let running = running.map(|attempt| (attempt.id.task, self.now - attempt.started)).collect();
-            let report = Arc::new(Report { serial, job: id, chunks, results, returned, running });
-            self.uplink.uncommitted.push_back(report.clone());
+            let report =
+                self.uplink.tether.keep(Report { chunks, results, returned, running, ..Report::new(id) });
             self.send(FromWorker::Report(report));
         }
     }
@@ -246,8 +235,7 @@ impl Worker {
     }
 
     fn handle_commit(&mut self, serial: u64) {
-        self.uplink.committed = self.uplink.committed.max(serial);
-        while let Some(report) = self.uplink.uncommitted.pop_front_if(|report| report.serial <= serial) {
+        for report in self.uplink.tether.commit(serial) {
             let chunks = report.chunks.iter().map(|chunk| chunk.bytes.len() + size_of::<Chunk>());
             self.uplink.spent_credit -=
                 chunks.chain(report.results.iter().map(TaskResult::weight)).sum::<usize>();

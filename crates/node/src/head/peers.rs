@@ -7,7 +7,7 @@ use oarsman_core::head::Event;
 use oarsman_exec::files::as_path;
 use oarsman_link::{Incoming, Link, Peer};
 use oarsman_model::client::{Command, Refusal, Reply, Request, Role};
-use oarsman_model::worker::FromWorker;
+use oarsman_model::worker::{FromWorker, Hello};
 use oarsman_model::{Down, Up};
 
 use super::{HeadHandle, Input, Notice};
@@ -58,16 +58,7 @@ pub(crate) async fn attend(head: HeadHandle, peer: Peer, link: Link) {
                     head.send(Input::WorkerLink(link, sender.clone()));
                     link
                 });
-                match &message {
-                    FromWorker::Hello(hello) => {
-                        name.clone_from(&hello.name);
-                        head.notify(Notice::Info(format!("worker {name} connected with {}", hello.capacity)));
-                    }
-                    FromWorker::Goodbye { crashed: false } => {
-                        head.notify(Notice::Info(format!("worker {name} has left")))
-                    }
-                    _ => {}
-                }
+                news_in(&message, &mut name).into_iter().for_each(|news| head.notify(Notice::Info(news)));
                 head.event(Event::Worker(link, message));
             }
             Ok(_) | Err(oarsman_link::LinkError::Closed) => break,
@@ -106,4 +97,29 @@ async fn serve(head: &HeadHandle, peer: &Peer, mut request: Request) -> Reply {
         }
     }
     head.request(request).await
+}
+
+/// `name` is that of the link's own worker or relay, once it is known.
+fn news_in(message: &FromWorker, name: &mut String) -> Option<String> {
+    let title = |hello: &Hello| {
+        if hello.profile.relay.is_some() {
+            format!("the relay on {}", hello.name)
+        } else {
+            format!("worker {}", hello.name)
+        }
+    };
+    let offer = |hello: &Hello| {
+        if hello.profile.relay.is_some() { String::new() } else { format!(" with {}", hello.capacity) }
+    };
+    match message {
+        FromWorker::Hello(hello) => {
+            *name = title(hello);
+            Some(format!("{name} connected{}", offer(hello)))
+        }
+        FromWorker::Joining { hello, .. } => {
+            Some(format!("{} connected{} through {name}", title(hello), offer(hello)))
+        }
+        FromWorker::Goodbye { crashed: false } => Some(format!("{name} has left")),
+        _ => None,
+    }
 }

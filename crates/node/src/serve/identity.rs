@@ -75,8 +75,16 @@ impl Identity {
         self.keys.worker_credentials(self.addresses.clone())
     }
 
+    pub fn relay_key(&self) -> String {
+        self.keys.relay_key()
+    }
+
     /// `join.toml` comes last: whoever waits for it then finds all else ready.
     pub fn publish(self, state: &StateDir) -> io::Result<()> {
+        let (key, path) = (self.relay_key(), StateDir::relay_key_beside(&state.join_file()));
+        if std::fs::read_to_string(&path).ok().as_ref() != Some(&key) {
+            oarsman_link::save_secret(&path, &key).map_err(about(&path))?;
+        }
         let client = self.keys.client_credentials(self.addresses.clone(), self.owner_token);
         let files = [
             (client, state.client_file()),

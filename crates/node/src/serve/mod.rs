@@ -12,12 +12,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use oarsman_core::head::Mode;
+use oarsman_core::head::{Arrangement, Event, Mode};
 use oarsman_exec::files::about;
 use oarsman_exec::linux::raise_open_files_limit;
 use oarsman_ledger::{Address, Ledger, LedgerError, StateDir};
 use oarsman_link::LocalListener;
 use oarsman_model::client::Command;
+use oarsman_model::relay::RelayKey;
 use oarsman_model::site::Site;
 use oarsman_model::{JobId, JobRecord, LEASE_MARGIN, LEASE_TERM, calendar_millis};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -54,6 +55,8 @@ pub struct ServeOptions {
     pub ledger: Option<Address>,
     /// Among the standbys of that ledger, the highest takes over.
     pub rank: i32,
+    /// The most children of one site for the head or a relay.
+    pub group_size: Option<usize>,
 }
 
 /// They outlive the runtime that they were made on, and are heard on any other.
@@ -134,6 +137,10 @@ fn lead(
     let parts = Parts { mode, ledger, tenure, first_job: JobId::Served(1), gate, notify: notify.clone() };
     let head = head::start(parts, |store| backup.map(|backup| backup.start(store.clone(), notify)))
         .map_err(&in_ledger)?;
+    head.event(Event::Arrange(Arrangement {
+        group_size: options.group_size,
+        key: RelayKey(identity.relay_key()),
+    }));
     let enlisted =
         Agents::enlist(&head, Some(id), &folder, identity.workers(), tls.local_addr().port(), sites);
     let outcome = runtime.block_on(async {

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use oarsman_exec::{Control, FileSource};
-use oarsman_model::client::{Answer, Query, Request, SentFile};
+use oarsman_model::client::{Answer, Query, Reply, Request, SentFile};
 use oarsman_model::{BlobId, JobId, Up};
 use parking_lot::Mutex;
 
@@ -14,37 +14,50 @@ use crate::Connection;
 const PAUSE: Duration = Duration::from_millis(250);
 const IDLE_LINKS: usize = 4;
 
-pub(super) struct Downloads {
+pub(super) struct Upstream {
     parent: Parent,
-    runtime: tokio::runtime::Handle,
     idle: Mutex<Vec<Connection>>,
+}
+
+impl Upstream {
+    pub fn new(parent: Parent) -> Self {
+        Self { parent, idle: Mutex::default() }
+    }
+
+    /// Tries until there is a reply.
+    pub async fn ask(&self, request: Request) -> Reply {
+        let request = Up::Client(request);
+        loop {
+            let idle = self.idle.lock().pop();
+            let connection = match idle {
+                Some(connection) => Some(connection),
+                None => self.parent.dial().await.ok().map(Connection::new),
+            };
+            if let Some(mut connection) = connection
+                && let Ok(reply) = connection.ask(&request).await
+            {
+                let mut idle = self.idle.lock();
+                idle.push(connection);
+                idle.truncate(IDLE_LINKS);
+                return reply;
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+}
+
+pub(super) struct Downloads {
+    upstream: Upstream,
+    runtime: tokio::runtime::Handle,
 }
 
 impl Downloads {
     pub fn new(parent: Parent) -> Self {
-        Self { parent, runtime: tokio::runtime::Handle::current(), idle: Mutex::default() }
+        Self { upstream: Upstream::new(parent), runtime: tokio::runtime::Handle::current() }
     }
 
     fn ask(&self, query: Query, control: &Control) -> io::Result<Answer> {
-        let request = Up::Client(Request::Query(query));
-        let answered = async {
-            loop {
-                let idle = self.idle.lock().pop();
-                let connection = match idle {
-                    Some(connection) => Some(connection),
-                    None => self.parent.dial().await.ok().map(Connection::new),
-                };
-                if let Some(mut connection) = connection
-                    && let Ok(reply) = connection.ask(&request).await
-                {
-                    let mut idle = self.idle.lock();
-                    idle.push(connection);
-                    idle.truncate(IDLE_LINKS);
-                    return reply.map_err(io::Error::other);
-                }
-                tokio::time::sleep(PAUSE).await;
-            }
-        };
+        let answered = async { self.upstream.ask(Request::Query(query)).await.map_err(io::Error::other) };
         let stopped = async {
             while !control.is_stopped() {
                 tokio::time::sleep(PAUSE).await;

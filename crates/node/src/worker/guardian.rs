@@ -63,6 +63,17 @@ impl Guardian {
         head: Option<UnixStream>,
         is_embedded: bool,
     ) -> io::Result<(Self, WorkerRemote)> {
+        Self::spawn_as(WorkerId::of_worker(crate::random()), options, parent, mark, head, is_embedded)
+    }
+
+    fn spawn_as(
+        worker: WorkerId,
+        options: WorkerOptions,
+        parent: Parent,
+        mark: &str,
+        head: Option<UnixStream>,
+        is_embedded: bool,
+    ) -> io::Result<(Self, WorkerRemote)> {
         if !is_embedded {
             linux::adopt_orphans()?;
         }
@@ -76,7 +87,7 @@ impl Guardian {
             .spawn()
             .map_err(|error| io::Error::other(format!("cannot start the worker's process: {error}")))?;
         let (sender, receiver) = Link::pair(ours)?.split();
-        let worker = WorkerId(crate::random());
+
         sender.send(&ToSpawner::Start { worker, mark: mark.into(), options: Box::new(options), parent });
         let remote = WorkerRemote { sender, suspensions: Arc::default() };
         Ok((Self { worker, spawner, remote: remote.clone(), receiver, exit_code: None, is_embedded }, remote))
@@ -113,16 +124,19 @@ impl Guardian {
 /// The process in between: it passes on the orders of the program that started it. Returns the exit status.
 pub(super) async fn stand_in() -> io::Result<i32> {
     let (_to_program, mut orders) = Link::pair(inherited(io::stdin())?)?.split::<ToGuardian, ToSpawner>();
-    let Ok(Some(ToSpawner::Start { mark, options, parent, .. })) = orders.recv().await else { return Ok(1) };
+    let Ok(Some(ToSpawner::Start { worker, mark, options, parent })) = orders.recv().await else {
+        return Ok(1);
+    };
     let (mut guardian, remote) =
-        Guardian::spawn(*options, parent, &mark, Some(inherited(io::stdout())?), false)?;
+        Guardian::spawn_as(worker, *options, parent, &mark, Some(inherited(io::stdout())?), false)?;
     tokio::spawn(async move {
         while let Ok(Some(ToSpawner::Order(order))) = orders.recv().await {
             remote.order(order);
         }
         remote.order(Order::Kill);
     });
-    Ok(i32::from(!guardian.watch().await))
+    guardian.watch().await;
+    Ok(guardian.exit_code.unwrap_or(1))
 }
 
 pub(super) fn inherited(stream: impl std::os::fd::AsFd) -> io::Result<UnixStream> {

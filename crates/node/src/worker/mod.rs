@@ -3,15 +3,18 @@
 
 mod downloads;
 mod guardian;
+mod relay;
 mod served;
 mod slots;
 mod spawner;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use oarsman_exec::linux::{Machine, attempts_within_open_files, host_name};
-use oarsman_link::LinkError;
+use oarsman_link::{Link, LinkError};
+use oarsman_model::relay::RelayKey;
 use oarsman_model::{Amount, Moment, Resources, WorkerId};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +26,9 @@ pub use spawner::become_helper_if_asked;
 
 /// Each slot is a thread.
 const MOST_SLOTS: u32 = 10_000;
+const REDIAL: Duration = Duration::from_millis(250);
+/// A worker may have to try several ancestors within its term.
+const RELAY_PATIENCE: Duration = Duration::from_millis(1200);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkerOptions {
@@ -38,6 +44,8 @@ pub struct WorkerOptions {
     pub yielding: Resources,
     pub idle_timeout: Option<Duration>,
     pub time_limit: Option<Duration>,
+    pub rank: i32,
+    pub group: Option<String>,
 }
 
 impl WorkerOptions {
@@ -59,6 +67,8 @@ impl WorkerOptions {
             yielding: Resources::default(),
             idle_timeout: None,
             time_limit: None,
+            rank: 0,
+            group: None,
         })
     }
 }
@@ -78,6 +88,13 @@ pub struct Cluster {
     /// Where the worker makes its folder for staged files.
     #[serde(with = "path_bytes")]
     pub scratch: PathBuf,
+    /// The addresses of a relay to call before the head, if any.
+    pub via: Vec<String>,
+    /// With it, the worker runs a relay from the start.
+    pub relay_key: Option<RelayKey>,
+    /// For a relay of this worker's.
+    pub listen: Option<String>,
+    pub advertise: Vec<String>,
 }
 
 /// From the guardian to the spawner.
@@ -116,23 +133,51 @@ const SPAWNER_ARGUMENT: &str = "--spawner";
 const GUARDIAN_ARGUMENT: &str = "--guardian";
 /// The spawner's exit status when the head refused it.
 const REFUSED: i32 = 3;
+/// Likewise when the relay that its user asked for could not start.
+const NO_RELAY: i32 = 4;
 
 pub(crate) fn new_mark() -> String {
     format!("{:016x}", crate::random())
 }
 
+fn say(message: &str) {
+    drop(writeln!(std::io::stderr(), "oarsman: {message}"));
+}
+
+/// Spread out, so that a restarted head does not get all its workers in one instant.
+fn redial_pause() -> Duration {
+    REDIAL / 2 + REDIAL.mul_f32(f32::from(crate::random() as u8) / 256.0)
+}
+
+impl Cluster {
+    /// Calls the relay at these addresses, or else the head.
+    async fn dial(&self, relay: Option<Vec<String>>) -> Result<Link, LinkError> {
+        let credentials = crate::following::load_credentials(&self.join_file)?;
+        let Some(addresses) = relay else { return oarsman_link::connect(&credentials).await };
+        tokio::time::timeout(RELAY_PATIENCE, oarsman_link::connect_relay(&credentials, &addresses))
+            .await
+            .unwrap_or(Err(LinkError::TimedOut))
+    }
+}
+
 impl Parent {
-    async fn dial(&self) -> Result<oarsman_link::Link, LinkError> {
+    /// For a link beside the worker's own, which leads to the head by any way that is open.
+    async fn dial(&self) -> Result<Link, LinkError> {
         match self {
             Self::Local(folder) => oarsman_link::connect_local(folder).await,
             Self::Served(cluster) => {
-                oarsman_link::connect(&crate::following::load_credentials(&cluster.join_file)?).await
+                if !cluster.via.is_empty()
+                    && let Ok(link) = cluster.dial(Some(cluster.via.clone())).await
+                {
+                    return Ok(link);
+                }
+                cluster.dial(None).await
             }
         }
     }
 
-    fn join_file(&self) -> Option<&std::path::Path> {
-        if let Self::Served(cluster) = self { Some(&cluster.join_file) } else { None }
+    fn cluster(&self) -> Option<&Cluster> {
+        if let Self::Served(cluster) = self { Some(cluster) } else { None }
     }
 
     fn scratch_folder(&self, mark: &str) -> PathBuf {

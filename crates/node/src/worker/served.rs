@@ -9,11 +9,17 @@ use oarsman_model::worker::FromWorker;
 use oarsman_model::{Down, LEASE_TERM, Up, WorkerId};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Cluster, Guardian, Order, Parent, REFUSED, WorkerOptions, new_mark};
+use super::{Cluster, Guardian, NO_RELAY, Order, Parent, REFUSED, WorkerOptions, new_mark};
 use crate::NodeError;
 
 /// Returns when the worker has left. The first signal stops its tasks in good order, and a second kills them.
-pub fn run_served(options: WorkerOptions, cluster: Cluster) -> Result<(), NodeError> {
+///
+/// With `has_other_children`, this process also runs a standby head.
+pub fn run_served(
+    options: WorkerOptions,
+    cluster: Cluster,
+    has_other_children: bool,
+) -> Result<(), NodeError> {
     match Credentials::load(&cluster.join_file) {
         Ok(credentials) if !credentials.is_worker() => {
             return Err(NodeError::Invalid(format!(
@@ -26,7 +32,8 @@ pub fn run_served(options: WorkerOptions, cluster: Cluster) -> Result<(), NodeEr
     }
     crate::runtime()?.block_on(async {
         let (mark, parent) = (new_mark(), Parent::Served(cluster));
-        let (mut guardian, remote) = Guardian::spawn(options, parent.clone(), &mark, None, false)?;
+        let (mut guardian, remote) =
+            Guardian::spawn(options, parent.clone(), &mark, None, has_other_children)?;
         for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1, libc::SIGUSR2] {
             if number != libc::SIGHUP || !is_ignored(number) {
                 let (mut signals, remote) = (signal(SignalKind::from_raw(number))?, remote.clone());
@@ -42,6 +49,9 @@ pub fn run_served(options: WorkerOptions, cluster: Cluster) -> Result<(), NodeEr
         drop(std::fs::remove_dir_all(parent.scratch_folder(&mark)));
         if has_left {
             return Ok(());
+        }
+        if guardian.exit_code == Some(NO_RELAY) {
+            return Err(io::Error::other("the relay could not start").into());
         }
         if guardian.exit_code == Some(REFUSED) {
             return Err(io::Error::other("the head does not accept this worker").into());

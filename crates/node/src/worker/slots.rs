@@ -11,6 +11,7 @@ use oarsman_core::worker::{Effect, Event, Launch, Signal, Worker};
 use oarsman_exec::linux::now;
 use oarsman_exec::{Assignment, Bundle, Control, Host, JobSite, Sink, Slot};
 use oarsman_link::Sender;
+use oarsman_model::relay::{Ancestors, RelayKey};
 use oarsman_model::worker::FromWorker;
 use oarsman_model::{AttemptId, Chunk, JobId, Moment, TaskResult, Up, task_number};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -24,6 +25,7 @@ pub(super) enum Chore {
     Signal(Arc<Control>, Signal),
     Deadline(Moment),
     Reconnect,
+    StartRelay(RelayKey, Ancestors),
     /// The job's runners go, and with its site its staged files.
     Discard(JobId, Arc<JobSite>),
     Exit,
@@ -95,6 +97,11 @@ impl Slots {
         old
     }
 
+    /// The addresses of the relay to dial; None for the head.
+    pub fn parent(&self) -> Option<Vec<String>> {
+        self.state.lock().core.parent().map(<[String]>::to_vec)
+    }
+
     pub fn send(&self, message: &Up) {
         self.state.lock().uplink.iter().for_each(|uplink| uplink.send(message));
     }
@@ -137,6 +144,7 @@ impl Slots {
                 (Some(uplink), false) => uplink.send(&Up::Worker(message)),
                 (None, _) => {}
             },
+            Effect::StartRelay(key, ancestors) => state.chores.push(Chore::StartRelay(key, ancestors)),
             Effect::Start(launch) => {
                 let AttemptId { job, task, number } = launch.attempt;
                 let site = state

@@ -1,6 +1,6 @@
 //! The spawner's main thread: its links to guardian and head, its timers, and signals to tasks.
 
-use std::io::{self, Write};
+use std::io;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,12 +17,13 @@ use tokio::time::MissedTickBehavior;
 
 use super::downloads::Downloads;
 use super::guardian::{inherited, stand_in};
+use super::relay::{self, OwnRelay};
 use super::slots::{Chore, Slots};
 use super::{
-    GUARDIAN_ARGUMENT, Order, Parent, REFUSED, SPAWNER_ARGUMENT, ToGuardian, ToSpawner, WorkerOptions,
+    Cluster, GUARDIAN_ARGUMENT, NO_RELAY, Order, Parent, REFUSED, SPAWNER_ARGUMENT, ToGuardian, ToSpawner,
+    WorkerOptions, redial_pause, say,
 };
 
-const REDIAL: Duration = Duration::from_millis(250);
 const VITALS_EVERY: Duration = Duration::from_secs(2);
 /// How long the last words may take to reach the head.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -56,10 +57,6 @@ fn prepare() -> io::Result<()> {
     linux::name_process(c"oarsman")
 }
 
-fn say(message: &str) {
-    drop(writeln!(io::stderr(), "oarsman: {message}"));
-}
-
 /// Returns the exit status.
 async fn run() -> io::Result<i32> {
     let (guardian, mut orders) = Link::pair(inherited(io::stdin())?)?.split::<ToGuardian, ToSpawner>();
@@ -76,15 +73,22 @@ async fn run() -> io::Result<i32> {
         yielding,
         idle_timeout,
         time_limit,
+        rank,
+        group,
     } = *options;
     let (scratch_folder, is_local) = (parent.scratch_folder(&mark), matches!(parent, Parent::Local(_)));
     let scratch = Scratch::new(scratch_folder.clone(), Box::new(Downloads::new(parent.clone())));
     let host =
         Host::new(name.clone(), gpu_variable, gpus, default_threads, capacity.cpus.rounded_up(), scratch)?;
+    let relay_host =
+        parent.cluster().map(|cluster| relay::Host { id, name: name.clone(), cluster: cluster.clone() });
+    let mut relay = OwnRelay::new(relay_host)?;
     let config = Config {
+        rank,
+        via: parent.cluster().map(|cluster| cluster.via.clone()).unwrap_or_default(),
         id,
         name,
-        place: Place { host: linux::host_name(), allocation },
+        place: Place { host: linux::host_name(), allocation, group },
         capacity,
         idle_timeout,
         time_limit,
@@ -109,7 +113,7 @@ async fn run() -> io::Result<i32> {
     }
     let redial = Arc::new(Notify::new());
     let mut uplink = match parent {
-        Parent::Served(_) => tokio::spawn(stay_connected(slots.clone(), parent, redial.clone())),
+        Parent::Served(cluster) => tokio::spawn(stay_connected(slots.clone(), cluster, redial.clone())),
         Parent::Local(_) => {
             let (slots, link) = (slots.clone(), Link::pair(inherited(io::stdout())?)?);
             tokio::spawn(async move {
@@ -127,7 +131,7 @@ async fn run() -> io::Result<i32> {
     let (mut status, mut has_guardian, mut has_uplink) = (0, true, true);
     loop {
         let (chores, wake) = slots.take_chores();
-        if do_chores(&slots, chores, &guardian, &redial) {
+        if do_chores(&slots, chores, &guardian, &redial, &mut relay) {
             break;
         }
         linux::reap_orphans();
@@ -136,6 +140,11 @@ async fn run() -> io::Result<i32> {
             () = crate::sleep_toward(wake) => slots.handle(Event::Tick),
             _ = seconds.tick() => {
                 slots.host.memory_kills.are_recent();
+            }
+            failure = relay.failure() => {
+                say(&format!("the relay cannot go on: {failure}"));
+                status = NO_RELAY;
+                slots.handle(Event::Leave(Leave::Stop));
             }
             ended = &mut uplink, if has_uplink => {
                 has_uplink = false;
@@ -150,7 +159,7 @@ async fn run() -> io::Result<i32> {
                 let is_suspension = matches!(order, Ok(Some(ToSpawner::Order(Order::Suspend))));
                 slots.handle(event_for(order.ok().flatten()));
                 if is_suspension {
-                    if do_chores(&slots, slots.take_chores().0, &guardian, &redial) {
+                    if do_chores(&slots, slots.take_chores().0, &guardian, &redial, &mut relay) {
                         break;
                     }
                     guardian.send(&ToGuardian::Suspended);
@@ -167,6 +176,7 @@ async fn run() -> io::Result<i32> {
             drop(tokio::time::timeout(FAREWELL, redial.notified()).await);
         }
     }
+    relay.leave().await;
     drop(std::fs::remove_dir_all(scratch_folder));
     Ok(status)
 }
@@ -193,7 +203,13 @@ fn event_for(message: Option<ToSpawner>) -> Event {
 }
 
 /// Returns whether it is time to exit.
-fn do_chores(slots: &Arc<Slots>, chores: Vec<Chore>, guardian: &Sender<ToGuardian>, redial: &Notify) -> bool {
+fn do_chores(
+    slots: &Arc<Slots>,
+    chores: Vec<Chore>,
+    guardian: &Sender<ToGuardian>,
+    redial: &Notify,
+    relay: &mut OwnRelay,
+) -> bool {
     let mut table = None;
     let mut pausing = Vec::new();
     let mut must_exit = false;
@@ -214,6 +230,7 @@ fn do_chores(slots: &Arc<Slots>, chores: Vec<Chore>, guardian: &Sender<ToGuardia
             }
             Chore::Deadline(deadline) => guardian.send(&ToGuardian::Deadline(deadline)),
             Chore::Reconnect => redial.notify_waiters(),
+            Chore::StartRelay(key, ancestors) => relay.elect(key, ancestors),
             Chore::Discard(job, site) => {
                 let slots = slots.clone();
                 tokio::task::spawn_blocking(move || {
@@ -233,25 +250,33 @@ fn do_chores(slots: &Arc<Slots>, chores: Vec<Chore>, guardian: &Sender<ToGuardia
 }
 
 /// Ends only when the head refuses this worker. `redial` is also notified whenever a link ends.
-async fn stay_connected(slots: Arc<Slots>, parent: Parent, redial: Arc<Notify>) -> Result<(), LinkError> {
+async fn stay_connected(slots: Arc<Slots>, cluster: Cluster, redial: Arc<Notify>) -> Result<(), LinkError> {
     let mut has_complained = false;
     loop {
-        match parent.dial().await {
+        let relay = slots.parent();
+        match cluster.dial(relay.clone()).await {
             Ok(link) => {
-                say(&format!("worker {} is connected", slots.host.name));
+                let through = relay.iter().flatten().next().map(|it| format!(" through the relay at {it}"));
+                say(&format!("worker {} is connected{}", slots.host.name, through.unwrap_or_default()));
                 has_complained = false;
-                tokio::select! { () = listen(&slots, link, parent.join_file()) => {}, () = redial.notified() => {} }
+                tokio::select! { () = listen(&slots, link, Some(&cluster.join_file)) => {}, () = redial.notified() => {} }
                 slots.set_uplink(None).inspect(Sender::close);
                 redial.notify_waiters();
+                // Its slots get no tasks while it moves.
+                if slots.parent() != relay && slots.parent().is_none_or(|next| next != cluster.via) {
+                    continue;
+                }
             }
-            Err(error) if error.is_refusal() => return Err(error),
-            Err(error) if !std::mem::replace(&mut has_complained, true) => {
-                say(&format!("{error}; trying again"))
+            Err(error) if error.is_refusal() && relay.is_none() => return Err(error),
+            Err(error) => {
+                if !std::mem::replace(&mut has_complained, true) {
+                    let whom = relay.iter().flatten().next().map(|it| format!("the relay at {it}: "));
+                    say(&format!("{}{error}; trying again", whom.unwrap_or_default()));
+                }
+                slots.handle(Event::Unreachable);
             }
-            Err(_) => {}
         }
-        // Spread out, so that a restarted head does not get all its workers in one instant.
-        tokio::time::sleep(REDIAL / 2 + REDIAL.mul_f32(f32::from(crate::random() as u8) / 256.0)).await;
+        tokio::time::sleep(redial_pause()).await;
     }
 }
 

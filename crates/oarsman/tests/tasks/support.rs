@@ -105,6 +105,7 @@ pub fn play_role(program: Program) {
     match role.as_str() {
         "head" => {
             let options = ServeOptions {
+                group_size: None,
                 sites: Vec::new(),
                 listen: "127.0.0.1:0".into(),
                 advertise: Vec::new(),
@@ -117,8 +118,10 @@ pub fn play_role(program: Program) {
             serve(&state, options, |_| {}).unwrap()
         }
         "worker" => {
-            let cluster = Cluster { join_file: state.join_file(), scratch: std::env::current_dir().unwrap() };
-            run_served(WorkerOptions::detect(Some(2)).unwrap(), cluster).unwrap()
+            let (join_file, scratch) = (state.join_file(), std::env::current_dir().unwrap());
+            let (via, relay_key, listen, advertise) = Default::default();
+            let cluster = Cluster { join_file, scratch, via, relay_key, listen, advertise };
+            run_served(WorkerOptions::detect(Some(2)).unwrap(), cluster, false).unwrap()
         }
         _ => {
             let is_served = state.join_file().exists();

@@ -27,7 +27,7 @@ impl Cluster {
                     assert!(self.is_durable(command), "durable: {command:?} was acknowledged too soon");
                 }
             }
-            Effect::Send(link, ToWorker::Committed { serial }) => self.check_committed(*link, *serial),
+            Effect::Send(link, message) => self.audit_message(*link, message),
             Effect::Lend { lease, .. } => {
                 let stored = self.ledger.jobs.get(&lease.job).map_or(0, |stored| stored.progress.total);
                 assert!(lease.tasks.end <= stored, "durable: the inputs of {lease:?} are not stored");
@@ -38,6 +38,14 @@ impl Cluster {
             }
             Effect::Load(_) => self.audit.loads += 1,
             _ => {}
+        }
+    }
+
+    pub(crate) fn audit_message(&mut self, link: LinkId, message: &ToWorker) {
+        if let ToWorker::Committed { serial } = message
+            && self.settings.is_audited
+        {
+            self.check_committed(link, *serial);
         }
     }
 

@@ -56,7 +56,7 @@ impl Cluster {
             Change::Reported { worker, results } => {
                 for judged in results {
                     for result in split(&judged.result) {
-                        self.check_result(job, *worker, &result);
+                        self.check_result(job, judged.result.ran_on.unwrap_or(*worker), &result);
                         // Interrupted tasks share a verdict, which changes nothing for those that were cancelled.
                         let is_moot = judged.result.count > 1
                             && judged.verdict == Verdict::Again

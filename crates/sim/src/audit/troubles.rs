@@ -11,6 +11,9 @@ use crate::{Fault, HostId, secs};
 /// A worker may take this long to notice a dead link and make a new one. Faults closer together are one outage.
 const RECOVERY: Duration = secs(5);
 
+/// However long a relay is away, its workers have found another parent by then.
+const LEAVING_A_RELAY: Duration = secs(4);
+
 #[derive(Default)]
 pub(crate) struct Troubles {
     outage: Option<(Duration, Duration)>,
@@ -43,7 +46,17 @@ impl Troubles {
 impl Cluster {
     pub(crate) fn audit_fault(&mut self, fault: Fault) {
         let now = self.now;
+        if let Fault::KillMachine(host) = fault
+            && self.has_relay(host)
+        {
+            self.note_relay_trouble(LEAVING_A_RELAY);
+        }
         let (host, outage) = match fault {
+            Fault::RestartBroker(_) => return,
+            Fault::Depose => {
+                self.audit.head_troubled_until = self.audit.head_troubled_until.max(now + secs(1));
+                return;
+            }
             Fault::KillHead { down: time, .. } | Fault::FreezeHead(time) | Fault::FillDisk(time) => {
                 self.audit.head_troubled_until = self.audit.head_troubled_until.max(now + time);
                 return;
@@ -65,6 +78,14 @@ impl Cluster {
             Fault::KillWorker(_) | Fault::KillMachine(_) | Fault::StopRun(..) | Fault::Dismiss(..) => return,
         };
         self.hosts[host].troubles.note_outage(now, now + outage);
+        if self.has_relay(host) {
+            self.note_relay_trouble(outage.min(LEAVING_A_RELAY));
+        }
+    }
+
+    /// Any worker may be below the relay, or on its way there.
+    pub(crate) fn note_relay_trouble(&mut self, time: Duration) {
+        self.hosts.iter_mut().for_each(|host| host.troubles.note_outage(self.now, self.now + time));
     }
 
     /// However long a head was away, that is no outage by itself. It only lengthens one that is near.

@@ -165,7 +165,8 @@ impl Cluster {
         };
         let host = self.hosts.len();
         job.hosts.push(host);
-        let place = Place { host: format!("node{host}"), allocation: Some(job.allocation.tag.clone()) };
+        let place =
+            Place { host: format!("node{host}"), allocation: Some(job.allocation.tag.clone()), group: None };
         self.batch.places.insert(host, place);
         self.add_worker(machine);
     }

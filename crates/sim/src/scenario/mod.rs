@@ -12,12 +12,12 @@ use oarsman_model::{Amount, Intake, JobId, Resources};
 
 use crate::host::name_of;
 use crate::random::Random;
-use crate::{Access, Cluster, Direction, Fault, Machine, Settings, millis, secs};
+use crate::{Access, Cluster, Direction, Fault, HostId, Machine, Settings, millis, secs};
 use jobs::{POLICIES, wild_estimates};
 
 const GIB: u64 = 1 << 30;
 const BANDWIDTH: u64 = 10 << 20;
-const FAULT_KINDS: u32 = 17;
+const FAULT_KINDS: u32 = 19;
 /// Longer than any fault, with the time that it takes to recover from one.
 const SETTLING: Duration = secs(30);
 
@@ -33,7 +33,7 @@ pub fn run_random_scenario(seed: u64, is_traced: bool) -> Cluster {
         is_traced,
         ..Settings::default()
     };
-    let mut scenario = Scenario { cluster: Cluster::new(settings), random };
+    let mut scenario = Scenario { cluster: Cluster::new(settings), has_relays: random.percent(50), random };
     scenario.cluster.add_storage(scenario.random.pick(&[Access::OneReader, Access::Shared]), BANDWIDTH);
     scenario.add_machines();
     scenario.submit();
@@ -45,6 +45,7 @@ pub fn run_random_scenario(seed: u64, is_traced: bool) -> Cluster {
 struct Scenario {
     cluster: Cluster,
     random: Random,
+    has_relays: bool,
 }
 
 impl Scenario {
@@ -57,7 +58,12 @@ impl Scenario {
             return;
         }
         self.add_machine(largest);
-        (0..self.random.below(4)).for_each(|_| self.add_lesser_machine());
+        let others = if self.has_relays { 2 + self.random.below(8) } else { self.random.below(4) };
+        (0..others).for_each(|_| self.add_lesser_machine());
+        if self.has_relays && self.random.percent(75) {
+            self.cluster.set_group_size(self.random.pick(&[2, 2, 3]));
+        }
+        self.cluster.run_for(secs(self.random.pick(&[0, 0, 3])));
     }
 
     fn add_lesser_machine(&mut self) {
@@ -67,8 +73,13 @@ impl Scenario {
     }
 
     fn add_machine(&mut self, capacity: Resources) {
-        let random = &mut self.random;
+        let (random, hosts) = (&mut self.random, &self.cluster.hosts);
+        let relays: Vec<HostId> = (0..hosts.len()).filter(|&host| hosts[host].machine.is_relay).collect();
         self.cluster.add_worker(Machine {
+            is_relay: self.has_relays && random.percent(15),
+            rank: random.pick(&[0, 0, 1]),
+            group: random.percent(10).then(|| "apart".into()),
+            via: (!relays.is_empty() && random.percent(20)).then(|| random.pick(&relays)),
             capacity,
             speed: random.pick(&[0.5, 1.0, 1.0, 3.0]),
             idle_timeout: random.percent(10).then(|| random.time(secs(1)..=secs(10))),
@@ -121,6 +132,8 @@ impl Scenario {
             12 | 13 => Fault::Partition(host, time),
             14 => Fault::Cut(host, random.pick(&Direction::BOTH), time),
             15 => Fault::Delay { host, by_up_to: random.up_to(secs(8)), lasting: time },
+            16 => Fault::Depose,
+            17 => Fault::RestartBroker(time),
             _ => Fault::ResetLink(host),
         }
     }

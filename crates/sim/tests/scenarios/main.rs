@@ -9,6 +9,7 @@ mod explain;
 mod failures;
 mod leaving;
 mod recovery;
+mod relays;
 mod sharing;
 mod storage;
 mod support;

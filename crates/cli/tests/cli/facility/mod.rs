@@ -2,4 +2,5 @@
 
 mod postgres;
 pub mod postgres_rig;
+mod relays;
 mod standby;
