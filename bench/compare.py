@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import broker
 import commands
 import functions
 import scale
@@ -20,6 +21,7 @@ GROUPS = {
     "balance": functions.balance,
     "rust": functions.rust_calls,
     "scheduling": scheduling.both,
+    "broker": broker.beside_celery,
 }
 
 

@@ -3,6 +3,7 @@
 mod bridge;
 mod clean;
 mod cluster;
+mod gateway;
 mod job;
 mod kits;
 mod machine;
@@ -28,6 +29,9 @@ struct Call {
     /// Reach the served head with this client's credentials file [env: OARSMAN_CONNECT]
     #[arg(long, global = true, value_name = "FILE", display_order = 900)]
     connect: Option<PathBuf>,
+    /// Link head, workers and clients through RabbitMQ: amqp(s)://USER@HOST[,HOST...]/VHOST [env: OARSMAN_BROKER]
+    #[arg(long, global = true, value_name = "URL", display_order = 901)]
+    broker: Option<String>,
     #[command(subcommand)]
     action: Action,
 }
@@ -109,9 +113,10 @@ enum Action {
     Bridge(bridge::Bridge),
 }
 
-fn perform(Call { connect, action }: Call, program: Program) -> Result<ExitCode> {
+fn perform(Call { connect, broker, action }: Call, program: Program) -> Result<ExitCode> {
     let found = Directory::from_env()?;
-    let directory = &Directory { connect: connect.or(found.connect.clone()), ..found };
+    let broker = values::broker("--broker", broker)?.or(found.broker.clone());
+    let directory = &Directory { connect: connect.or(found.connect.clone()), broker, ..found };
     match action {
         Action::Run(run) => return run.perform(directory),
         Action::Resume(resume) => return resume.perform(directory),

@@ -145,6 +145,12 @@ impl Selection {
     }
 }
 
+/// Not a parser for clap, which would quote the password in its complaint.
+pub fn broker(option: &str, url: Option<String>) -> oarsman::Result<Option<oarsman::Broker>> {
+    let broker = url.map(|url| oarsman::Broker::parse(&url)).transpose();
+    broker.map_err(|error| oarsman::Error::invalid(error).about(option))
+}
+
 pub fn job_or_latest(job: Option<JobId>, directory: &Directory) -> Result<JobId> {
     job.map_or_else(|| directory.latest(), Ok)
 }

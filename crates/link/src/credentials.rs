@@ -10,13 +10,15 @@ use tempfile::NamedTempFile;
 use tokio_rustls::TlsConnector;
 
 use crate::keys::CertifiedKey;
-use crate::{LinkError, tls};
+use crate::{Broker, LinkError, tls};
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Credentials {
     /// Each is `host:port`; the likeliest comes first.
     pub addresses: Vec<String>,
     pub(crate) ca: String,
+    /// With one, the head is called through it alone.
+    pub broker: Option<Broker>,
     #[serde(flatten)]
     pub(crate) identity: Identity,
 }
@@ -55,8 +57,14 @@ impl Credentials {
         Self { identity: Identity::Token(token), ..self }
     }
 
+    /// These are then dialled directly, and no broker.
     pub fn with_addresses(self, addresses: Vec<String>) -> Self {
-        Self { addresses, ..self }
+        Self { addresses, broker: None, ..self }
+    }
+
+    /// A broker that is given takes the place of their own.
+    pub fn through(self, broker: Option<Broker>) -> Self {
+        Self { broker: broker.or(self.broker), ..self }
     }
 
     pub(crate) fn token(&self) -> Option<&str> {

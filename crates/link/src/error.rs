@@ -34,6 +34,8 @@ pub enum LinkError {
     #[error("the other side dropped the connection")]
     Closed,
     #[error(transparent)]
+    Broker(#[from] crate::BrokerError),
+    #[error(transparent)]
     Io(io::Error),
 }
 

@@ -1,11 +1,12 @@
 //! A connection that a listener accepted, and how its transport tells who is calling.
 
-use std::net::SocketAddr;
+use std::io;
 
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::UnixStream;
 use tokio_rustls::TlsAcceptor;
 
 use crate::handshake::{self, HANDSHAKE_TIMEOUT, in_time};
+use crate::tls::Metered;
 use crate::{Link, LinkError, Peer, local, tls};
 
 /// Not yet authenticated. Run each handshake in a task of its own, so that a slow one delays nobody.
@@ -13,7 +14,7 @@ pub struct Incoming(pub(crate) Accepted);
 
 pub(crate) enum Accepted {
     Local(UnixStream),
-    Tcp { stream: TcpStream, from: SocketAddr, acceptor: TlsAcceptor },
+    Tls { stream: io::Result<Metered>, from: String, acceptor: TlsAcceptor },
 }
 
 impl Incoming {
@@ -24,7 +25,7 @@ impl Incoming {
                 Some(pid) => format!("local process {pid}"),
                 None => "a local process".into(),
             },
-            Accepted::Tcp { from, .. } => from.to_string(),
+            Accepted::Tls { from, .. } => from.clone(),
         }
     }
 
@@ -41,8 +42,8 @@ impl Incoming {
                     let peer = handshake::answer(&mut stream, |_| owner, admit).await?;
                     Ok((peer, Link::new(stream)))
                 }
-                Accepted::Tcp { stream, acceptor, .. } => {
-                    let mut stream = acceptor.accept(tls::prepare(stream)?).await?;
+                Accepted::Tls { stream, acceptor, .. } => {
+                    let mut stream = acceptor.accept(stream?).await?;
                     // Only the workers' certificate passes the verifier as a caller's.
                     let is_worker = stream.get_ref().1.peer_certificates().is_some();
                     let identify = |token| match token {

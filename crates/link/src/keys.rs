@@ -40,11 +40,12 @@ impl HeadKeys {
     }
 
     pub fn worker_credentials(&self, addresses: Vec<String>) -> Credentials {
-        Credentials { addresses, ca: self.ca.clone(), identity: Identity::Worker(self.worker.clone()) }
+        let identity = Identity::Worker(self.worker.clone());
+        Credentials { addresses, ca: self.ca.clone(), broker: None, identity }
     }
 
     pub fn client_credentials(&self, addresses: Vec<String>, token: String) -> Credentials {
-        Credentials { addresses, ca: self.ca.clone(), identity: Identity::Token(token) }
+        Credentials { addresses, ca: self.ca.clone(), broker: None, identity: Identity::Token(token) }
     }
 
     /// A certificate and its key, as PEM. Its name is not the head's, so no client would give it a token.

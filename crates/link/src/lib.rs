@@ -1,8 +1,8 @@
 //! Ordered, authenticated streams of messages between oarsman's processes.
 //!
 //! A [`Link`] comes from a socket pair, from the owner's local socket ([`LocalListener`],
-//! [`connect_local`]) or from TLS ([`TlsListener`], [`connect`]). Whatever carries it, it splits into a
-//! [`Sender`] and a [`Receiver`].
+//! [`connect_local`]), from TLS ([`TlsListener`], [`connect`]) or from TLS through a [`Broker`]
+//! ([`BrokerListener`], [`connect`]). Whatever carries it, it splits into a [`Sender`] and a [`Receiver`].
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")]
@@ -20,6 +20,7 @@
 //! # }
 //! ```
 
+mod broker;
 mod connection;
 mod credentials;
 mod dial;
@@ -37,6 +38,7 @@ mod tls;
 mod token;
 mod wire;
 
+pub use broker::{Broker, BrokerError, BrokerListener, Desk, Letter, Trouble};
 pub use credentials::{Credentials, save_secret};
 pub use dial::{connect, connect_relay};
 pub use error::LinkError;

@@ -60,7 +60,8 @@ impl TlsListener {
     /// Safe to cancel.
     pub async fn accept(&self) -> io::Result<Incoming> {
         let (stream, from) = self.listener.accept().await?;
-        Ok(Incoming(Accepted::Tcp { stream, from, acceptor: self.acceptor.clone() }))
+        let (stream, from) = (tls::prepare(stream), from.to_string());
+        Ok(Incoming(Accepted::Tls { stream, from, acceptor: self.acceptor.clone() }))
     }
 }
 

@@ -12,9 +12,8 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::version::TLS13;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncReadExt, Join, Take};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, Join, Take};
 use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use crate::keys::CertifiedKey;
@@ -31,18 +30,30 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_interval(Duration::from_secs(10))
     .with_retries(6);
 
-/// A TCP stream that ends after the handshake's allowance, until `into_link` lifts it.
-pub(crate) type Metered = Join<Take<OwnedReadHalf>, OwnedWriteHalf>;
+/// A stream that ends after the handshake's allowance, until `into_link` lifts it.
+pub(crate) type Metered = Join<Take<Box<dyn AsyncRead + Send + Unpin>>, Box<dyn AsyncWrite + Send + Unpin>>;
 
 pub(crate) fn prepare(stream: TcpStream) -> io::Result<Metered> {
+    tune(&stream)?;
+    let (reader, writer) = stream.into_split();
+    Ok(meter(Box::new(reader), Box::new(writer)))
+}
+
+pub(crate) fn meter(
+    reader: Box<dyn AsyncRead + Send + Unpin>,
+    writer: Box<dyn AsyncWrite + Send + Unpin>,
+) -> Metered {
+    tokio::io::join(reader.take(HANDSHAKE_ALLOWANCE), writer)
+}
+
+pub(crate) fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let socket = SockRef::from(&stream);
+    let socket = SockRef::from(stream);
     socket.set_tcp_keepalive(&KEEPALIVE)?;
     // Some sandboxed kernels lack this option, and a link works without it.
     #[cfg(target_os = "linux")]
     let _ = socket.set_tcp_notsent_lowat(UNSENT_BACKLOG);
-    let (reader, writer) = stream.into_split();
-    Ok(tokio::io::join(reader.take(HANDSHAKE_ALLOWANCE), writer))
+    Ok(())
 }
 
 pub(crate) fn into_link(mut stream: TlsStream<Metered>) -> Link {
@@ -109,8 +120,9 @@ mod tests {
     #[tokio::test]
     async fn sockets_are_tuned_for_heartbeats() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let stream = prepare(TcpStream::connect(listener.local_addr().unwrap()).await.unwrap()).unwrap();
-        let socket = SockRef::from(stream.writer().as_ref());
+        let stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        tune(&stream).unwrap();
+        let socket = SockRef::from(&stream);
         assert!(socket.tcp_nodelay().unwrap());
         assert!(socket.keepalive().unwrap());
         #[cfg(target_os = "linux")]

@@ -36,7 +36,7 @@ pub use time::{LEASE_MARGIN, LEASE_TERM, Moment, calendar_micros, calendar_milli
 pub use write::Write;
 
 /// They may hold passwords, so no child process gets them.
-pub const SECRET_VARIABLES: [&str; 2] = ["OARSMAN_LEDGER", "OARSMAN_BROKER"];
+pub const SECRET_VARIABLES: [&str; 3] = ["OARSMAN_LEDGER", "OARSMAN_BROKER", "OARSMAN_GATEWAY"];
 
 /// Call it on every command that is started.
 pub fn without_secrets(command: &mut std::process::Command) -> &mut std::process::Command {

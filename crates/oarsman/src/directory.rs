@@ -9,7 +9,7 @@ use oarsman_ledger::{Claim, Owner, StateDir};
 use oarsman_model::{JobId, JobRecord};
 
 use crate::client::Route;
-use crate::{Client, Error, ErrorKind, Result, Status};
+use crate::{Broker, Client, Error, ErrorKind, Result, Status};
 
 const LONGEST_START: Duration = Duration::from_secs(60);
 
@@ -20,16 +20,19 @@ pub struct Directory {
     pub connect: Option<PathBuf>,
     /// Used in place of the identity in the credentials.
     pub token: Option<String>,
+    /// Used in place of the broker or the addresses in the credentials.
+    pub broker: Option<Broker>,
 }
 
 impl Directory {
-    /// From `OARSMAN_DIR`, `OARSMAN_CONNECT` and `OARSMAN_TOKEN`.
+    /// From `OARSMAN_DIR`, `OARSMAN_CONNECT`, `OARSMAN_TOKEN` and `OARSMAN_BROKER`.
     pub fn from_env() -> Result<Self> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         Ok(Self {
             state: StateDir::from_env().map_err(Error::invalid)?,
             connect: variable("OARSMAN_CONNECT").map(Into::into),
             token: variable("OARSMAN_TOKEN").map(|token| token.to_string_lossy().trim().into()),
+            broker: Broker::from_variable("OARSMAN_BROKER").map_err(Error::invalid)?,
         })
     }
 
@@ -72,6 +75,7 @@ impl Directory {
         } else {
             Route::Folder { folder: self.state.head(), credentials: Some(self.credentials_file()) }
         })
+        .through(self.broker.clone())
     }
 
     pub fn client_of(&self, job: JobId) -> Client {

@@ -13,6 +13,7 @@ mod client;
 mod directory;
 mod error;
 mod estimator;
+mod form;
 mod pool;
 mod task;
 
@@ -20,6 +21,8 @@ pub use client::{Client, JobState, Status, TaskView, Upload};
 pub use directory::Directory;
 pub use error::{Error, ErrorKind, Result};
 pub use estimator::Estimator;
+pub use form::{BuildJob, JobForm, Setting};
+pub use oarsman_link::Broker;
 pub use oarsman_model as model;
 pub use pool::{Collector, Delivery, FunctionJob, Options, Pool, Runner};
 pub use task::{Failure, Program, Results, Task, Tasks, Unordered};

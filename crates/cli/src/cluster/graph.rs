@@ -5,8 +5,10 @@ use std::path::Path;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, FromArgMatches};
-use oarsman::{Error, Result};
+use oarsman::{Error, JobForm, Result};
 use oarsman_inputs::split_command;
+use oarsman_model::JobId;
+use oarsman_model::client::NewJob;
 use serde::Deserialize;
 use toml::{Table, Value};
 
@@ -49,29 +51,16 @@ fn read_drafts(path: &Path) -> Result<Vec<Draft>> {
             return Err(Error::invalid(format!("two jobs are named `{name}`")));
         }
     }
-    let mut parser =
-        ServedOptions::augment_args(clap::Command::new("job")).no_binary_name(true).disable_help_flag(true);
+    let mut parser = parser();
     let mut draft_of = |table: Table| {
         let mut settings = defaults.clone();
         settings.extend(table);
-        let arguments = arguments(settings, &parser)?;
-        let mut matches = parser.try_get_matches_from_mut(arguments).map_err(refusal)?;
-        let options = ServedOptions::from_arg_matches_mut(&mut matches).map_err(refusal)?;
-        let mut draft = Draft::new(options.build(false)?)?;
-        for (names, in_file, by_id) in [
-            (&options.after, &mut draft.after, &mut draft.spec.after),
-            (&options.after_each, &mut draft.after_each, &mut draft.spec.after_each),
-        ] {
-            for name in names {
-                match places.get(name) {
-                    Some(&place) => in_file.push(place),
-                    None => by_id.push(served_id(name).map_err(|_| {
-                        Error::invalid(format!("it waits for `{name}`, and no job in the file has that name"))
-                    })?),
-                }
-            }
-        }
-        Ok(draft)
+        draft(settings, &mut parser, |name| match places.get(name) {
+            Some(&place) => Ok(Parent::InFile(place)),
+            None => served_id(name).map(Parent::Submitted).map_err(|_| {
+                Error::invalid(format!("it waits for `{name}`, and no job in the file has that name"))
+            }),
+        })
     };
     let drafts = tables.into_iter().enumerate().map(|(place, table)| {
         let label = table.get("name").and_then(Value::as_str);
@@ -79,6 +68,44 @@ fn read_drafts(path: &Path) -> Result<Vec<Draft>> {
         draft_of(table).map_err(|error: Error| error.about(format!("job {label}")))
     });
     drafts.collect()
+}
+
+/// A job in JSON has the keys of one in a file. This is the program's [`oarsman::BuildJob`].
+pub fn build_job(form: &JobForm) -> Result<NewJob> {
+    let settings = Table::try_from(form).map_err(Error::invalid)?;
+    draft(settings, &mut parser(), |id| served_id(id).map(Parent::Submitted))?.into_whole()
+}
+
+enum Parent {
+    InFile(usize),
+    Submitted(JobId),
+}
+
+fn parser() -> clap::Command {
+    ServedOptions::augment_args(clap::Command::new("job")).no_binary_name(true).disable_help_flag(true)
+}
+
+fn draft(
+    settings: Table,
+    parser: &mut clap::Command,
+    find: impl Fn(&str) -> Result<Parent>,
+) -> Result<Draft> {
+    let arguments = arguments(settings, parser)?;
+    let mut matches = parser.try_get_matches_from_mut(arguments).map_err(refusal)?;
+    let options = ServedOptions::from_arg_matches_mut(&mut matches).map_err(refusal)?;
+    let mut draft = Draft::new(options.build(false)?)?;
+    for (names, in_file, by_id) in [
+        (&options.after, &mut draft.after, &mut draft.spec.after),
+        (&options.after_each, &mut draft.after_each, &mut draft.spec.after_each),
+    ] {
+        for name in names {
+            match find(name)? {
+                Parent::InFile(place) => in_file.push(place),
+                Parent::Submitted(id) => by_id.push(id),
+            }
+        }
+    }
+    Ok(draft)
 }
 
 /// The command line that these settings stand for.

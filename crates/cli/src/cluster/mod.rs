@@ -10,6 +10,7 @@ mod token;
 mod wait;
 mod worker;
 
+pub use graph::build_job;
 pub use policy::Policy;
 pub use serve::{Restore, Serve};
 pub use steer::{Add, Cancel, Seal};

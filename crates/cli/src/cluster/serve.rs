@@ -26,6 +26,9 @@ pub struct Serve {
     /// A shell line to run when a worker is lost; $OARSMAN_WORKER is its name
     #[arg(long, value_name = "CMD")]
     on_worker_lost: Option<OsString>,
+    /// Let other programs submit and follow jobs in JSON, on this RabbitMQ virtual host [env: OARSMAN_GATEWAY]
+    #[arg(long, value_name = "URL")]
+    gateway: Option<String>,
     /// The ledger's owner on another host is dead
     #[arg(long)]
     take_over: bool,
@@ -70,12 +73,18 @@ impl Serve {
             take_over: false,
             ledger,
             rank: Some(rank),
+            gateway: None,
             group_size,
         }
     }
 
     pub fn perform(self, directory: &Directory) -> Result<()> {
-        let Self { listen, advertise, backup, on_worker_lost, take_over, ledger, rank, group_size } = self;
+        let Self { listen, advertise, backup, on_worker_lost, take_over, ledger, rank, group_size, gateway } =
+            self;
+        let broker = directory.broker.clone();
+        let gateway = crate::gateway::chosen(gateway, broker.as_ref())?;
+        let on_lead =
+            Box::new(move |head| gateway.clone().map_or(Ok(()), |at| crate::gateway::open(at, head)));
         let group_size = group_size.map(usize::from);
         let ledger = ledger_address(ledger)?;
         if ledger.is_some() && backup.is_some() {
@@ -102,6 +111,8 @@ impl Serve {
                 ledger,
                 rank,
                 group_size,
+                broker,
+                on_lead,
             },
             log,
         )

@@ -146,6 +146,17 @@ impl Draft {
         let first = feed.next_batch()?.expect("a feed has at least one batch");
         Ok(Self { spec, first, feed, after: Vec::new(), after_each: Vec::new() })
     }
+
+    /// With all of its inputs, so that one request makes it. The head writes no file for it.
+    pub fn into_whole(mut self) -> Result<NewJob> {
+        self.spec.staging.head_delivers = false;
+        let mut job = self.first.start(self.spec);
+        while let Some(Batch { pages, intake, estimates }) = self.feed.next_batch()? {
+            job.pages.extend(pages);
+            (job.intake, job.estimates) = (intake, estimates);
+        }
+        Ok(job)
+    }
 }
 
 pub fn served_id(text: &str) -> Result<JobId> {

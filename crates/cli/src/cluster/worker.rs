@@ -131,7 +131,15 @@ impl Worker {
         let TreeOptions { via, listen, advertise, .. } = self.tree;
         Ok(run_served(
             options,
-            Cluster { join_file, scratch, via, relay_key, listen, advertise },
+            Cluster {
+                join_file,
+                broker: directory.broker.clone(),
+                scratch,
+                via,
+                relay_key,
+                listen,
+                advertise,
+            },
             is_standby,
         )?)
     }

@@ -65,7 +65,8 @@ pub struct HeadHandle {
     notify: Notify,
     links_made: Arc<AtomicU64>,
     roles: Arc<Mutex<HashMap<[u8; 32], Holder>>>,
-    runtime: tokio::runtime::Handle,
+    pub(super) runtime: tokio::runtime::Handle,
+    pub(super) changed: Arc<super::changes::ChangedJobs>,
 }
 
 impl HeadHandle {
@@ -98,6 +99,7 @@ impl HeadHandle {
             links_made,
             roles,
             runtime,
+            changed: Arc::default(),
         };
         handle.read_tokens()?;
         Ok(handle)
@@ -299,10 +301,11 @@ impl HeadHandle {
     }
 
     pub(super) fn commit(&self, batch: Batch) {
+        let _noted = self.changed.note(&batch.writes);
         drop(self.batches.send(batch));
     }
 
-    pub(crate) fn notify(&self, notice: Notice) {
+    pub fn notify(&self, notice: Notice) {
         (self.notify)(notice);
     }
 }

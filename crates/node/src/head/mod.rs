@@ -1,6 +1,7 @@
 //! Drives the core's head. Its loop never waits for a disk: commits go to the committer's thread, inputs for
 //! leases are fetched on the courier's, and queries run beside both.
 
+mod changes;
 mod committer;
 mod courier;
 mod handle;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use oarsman_exec::files::about;
 use oarsman_ledger::{Ledger, LedgerError, Seat, StateDir};
-use oarsman_link::{HeadKeys, TlsListener, new_token, token_digest};
+use oarsman_link::{Broker, HeadKeys, TlsListener, new_token, token_digest};
 use oarsman_model::client::Role;
 use oarsman_model::{Write, calendar_millis};
 use tokio::runtime::Runtime;
@@ -28,9 +28,10 @@ pub(super) struct Secrets {
 }
 
 pub(super) struct Identity {
-    keys: HeadKeys,
+    pub keys: HeadKeys,
     owner_token: String,
     addresses: Vec<String>,
+    broker: Option<Broker>,
 }
 
 impl Secrets {
@@ -41,8 +42,12 @@ impl Secrets {
 }
 
 impl Identity {
-    pub fn new(Secrets { keys, owner_token }: Secrets, addresses: Vec<String>) -> Self {
-        Self { keys, owner_token, addresses }
+    pub fn new(
+        Secrets { keys, owner_token }: Secrets,
+        addresses: Vec<String>,
+        broker: Option<Broker>,
+    ) -> Self {
+        Self { keys, owner_token, addresses, broker }
     }
 
     pub fn establish(
@@ -68,11 +73,11 @@ impl Identity {
             }
         }
         ledger.commit(&writes, calendar_millis()).map_err(&in_ledger)?;
-        Ok((Self { keys, owner_token, addresses }, listener))
+        Ok((Self { keys, broker: options.broker.clone(), owner_token, addresses }, listener))
     }
 
     pub fn workers(&self) -> oarsman_link::Credentials {
-        self.keys.worker_credentials(self.addresses.clone())
+        self.keys.worker_credentials(self.addresses.clone()).through(self.broker.clone())
     }
 
     pub fn relay_key(&self) -> String {
@@ -85,11 +90,9 @@ impl Identity {
         if std::fs::read_to_string(&path).ok().as_ref() != Some(&key) {
             oarsman_link::save_secret(&path, &key).map_err(about(&path))?;
         }
-        let client = self.keys.client_credentials(self.addresses.clone(), self.owner_token);
-        let files = [
-            (client, state.client_file()),
-            (self.keys.worker_credentials(self.addresses), state.join_file()),
-        ];
+        let client = self.keys.client_credentials(self.addresses.clone(), self.owner_token.clone());
+        let files =
+            [(client.through(self.broker.clone()), state.client_file()), (self.workers(), state.join_file())];
         files.into_iter().try_for_each(|(credentials, path)| {
             // On a full disk the head must still start, and the file of its last start is usually right.
             let is_current = || {

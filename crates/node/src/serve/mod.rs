@@ -1,6 +1,7 @@
 //! `oarsman serve`: a head for any number of workers and clients.
 
 mod backup;
+mod broker;
 mod election;
 mod fetched;
 mod hooks;
@@ -57,6 +58,9 @@ pub struct ServeOptions {
     pub rank: i32,
     /// The most children of one site for the head or a relay.
     pub group_size: Option<usize>,
+    pub broker: Option<oarsman_link::Broker>,
+    /// Called each time that this process begins to lead, to start what else serves beside its head.
+    pub on_lead: Box<dyn Fn(crate::HeadHandle) -> std::io::Result<()>>,
 }
 
 /// They outlive the runtime that they were made on, and are heard on any other.
@@ -150,6 +154,8 @@ fn lead(
         // Links begin here. All that is spawned from now on ends when this head ceases to lead.
         // Heads that share a ledger may share the folder too, so they have no socket in it.
         let local = (!is_shared).then(|| LocalListener::bind(&folder)).transpose().map_err(about(&folder))?;
+        let _calls = broker::take_calls(&head, options.broker.as_ref(), &identity.keys).await?;
+        (options.on_lead)(head.clone())?;
         identity.publish(state)?;
         log(&format!("listening on {}; workers join with {}", tls.local_addr(), state.join_file().display()));
         if is_restored {

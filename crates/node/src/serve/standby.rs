@@ -86,7 +86,7 @@ impl Standby<'_> {
                 Ok(()) = secrets.changed() => {}
                 Some(_) = async { Some(listener.as_ref()?.accept().await) } => continue,
             }
-            publish(self.state, &self.election, &self.log);
+            publish(self.state, &self.options, &self.election, &self.log);
             let heads = self.election.heads.borrow();
             if let Some(leader) = heads.leader()
                 && told.replace(heads.epoch) != Some(heads.epoch)
@@ -110,7 +110,7 @@ impl Standby<'_> {
                 tokio::select! {
                     () = signals.next() => return,
                     _ = term.ended() => return,
-                    Ok(()) = election.heads.changed() => publish(state, election, log),
+                    Ok(()) = election.heads.changed() => publish(state, options, election, log),
                 }
             }
         };
@@ -124,11 +124,11 @@ fn former_port(listen: &str, heads: &Heads) -> Option<String> {
     listen.strip_suffix(":0").zip(former).map(|(host, head)| format!("{host}:{}", head.port))
 }
 
-fn publish(state: &StateDir, election: &Election, log: &Log) {
+fn publish(state: &StateDir, options: &ServeOptions, election: &Election, log: &Log) {
     let (secrets, heads) = (election.secrets.borrow().clone(), election.heads.borrow().clone());
     // Until one leads, the files would promise more than there is.
     if let Some(secrets) = secrets.filter(|_| heads.leader().is_some())
-        && let Err(error) = Identity::new(secrets, heads.addresses()).publish(state)
+        && let Err(error) = Identity::new(secrets, heads.addresses(), options.broker.clone()).publish(state)
     {
         log(&format!("warning: {error}"));
     }

@@ -88,7 +88,12 @@ impl Guardian {
             .map_err(|error| io::Error::other(format!("cannot start the worker's process: {error}")))?;
         let (sender, receiver) = Link::pair(ours)?.split();
 
-        sender.send(&ToSpawner::Start { worker, mark: mark.into(), options: Box::new(options), parent });
+        sender.send(&ToSpawner::Start {
+            worker,
+            mark: mark.into(),
+            options: Box::new(options),
+            parent: Box::new(parent),
+        });
         let remote = WorkerRemote { sender, suspensions: Arc::default() };
         Ok((Self { worker, spawner, remote: remote.clone(), receiver, exit_code: None, is_embedded }, remote))
     }
@@ -128,7 +133,7 @@ pub(super) async fn stand_in() -> io::Result<i32> {
         return Ok(1);
     };
     let (mut guardian, remote) =
-        Guardian::spawn_as(worker, *options, parent, &mark, Some(inherited(io::stdout())?), false)?;
+        Guardian::spawn_as(worker, *options, *parent, &mark, Some(inherited(io::stdout())?), false)?;
     tokio::spawn(async move {
         while let Ok(Some(ToSpawner::Order(order))) = orders.recv().await {
             remote.order(order);

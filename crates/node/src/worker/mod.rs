@@ -85,6 +85,8 @@ pub(crate) enum Parent {
 pub struct Cluster {
     #[serde(with = "path_bytes")]
     pub join_file: PathBuf,
+    /// Used in place of the broker or the addresses in that file.
+    pub broker: Option<oarsman_link::Broker>,
     /// Where the worker makes its folder for staged files.
     #[serde(with = "path_bytes")]
     pub scratch: PathBuf,
@@ -113,7 +115,7 @@ enum ToSpawner {
         worker: WorkerId,
         mark: String,
         options: Box<WorkerOptions>,
-        parent: Parent,
+        parent: Box<Parent>,
     },
     Order(Order),
     /// The guardian has paused every task.
@@ -152,7 +154,7 @@ fn redial_pause() -> Duration {
 impl Cluster {
     /// Calls the relay at these addresses, or else the head.
     async fn dial(&self, relay: Option<Vec<String>>) -> Result<Link, LinkError> {
-        let credentials = crate::following::load_credentials(&self.join_file)?;
+        let credentials = crate::following::load_credentials(&self.join_file)?.through(self.broker.clone());
         let Some(addresses) = relay else { return oarsman_link::connect(&credentials).await };
         tokio::time::timeout(RELAY_PATIENCE, oarsman_link::connect_relay(&credentials, &addresses))
             .await

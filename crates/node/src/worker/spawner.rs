@@ -63,6 +63,7 @@ async fn run() -> io::Result<i32> {
     let Ok(Some(ToSpawner::Start { worker: id, mark, options, parent })) = orders.recv().await else {
         return Ok(1);
     };
+    let parent = *parent;
     let WorkerOptions {
         name,
         allocation,

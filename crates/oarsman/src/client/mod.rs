@@ -44,6 +44,7 @@ use ask;
 impl Clone for Client {
     fn clone(&self) -> Self {
         Self { carrier: Carrier::new(self.carrier.route.clone()), patience: self.patience }
+            .through(self.carrier.broker.clone())
     }
 }
 
@@ -56,6 +57,11 @@ impl From<HeadHandle> for Client {
 impl Client {
     pub(crate) fn new(route: Route) -> Self {
         Self { carrier: Carrier::new(route), patience: PATIENCE }
+    }
+
+    pub(crate) fn through(mut self, broker: Option<crate::Broker>) -> Self {
+        self.carrier.broker = broker;
+        self
     }
 
     /// How long a head may be away before a call fails as [`ErrorKind::Unreachable`].

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use oarsman_exec::files::about;
 use oarsman_ledger::{Claim, Ledger, Owner, StateDir};
-use oarsman_link::{Credentials, Link, LinkError};
+use oarsman_link::{Broker, Credentials, Link, LinkError};
 use oarsman_model::Up;
 use oarsman_model::client::{Answer, Reply, Request};
 use oarsman_model::heads::Heads;
@@ -42,6 +42,7 @@ pub(super) enum Delivery {
 
 pub(super) struct Carrier {
     pub route: Route,
+    pub broker: Option<Broker>,
     /// Before the runtime, which it needs when it is dropped.
     connection: Option<Connection>,
     runtime: Option<Runtime>,
@@ -51,7 +52,7 @@ pub(super) struct Carrier {
 
 impl Carrier {
     pub fn new(route: Route) -> Self {
-        Self { route, connection: None, runtime: None, roll: None }
+        Self { route, broker: None, connection: None, runtime: None, roll: None }
     }
 
     /// Whether the last answer came from a living head.
@@ -88,7 +89,7 @@ impl Carrier {
                         }
                         (Claim::Busy, _) => return Ok(Delivery::Busy),
                         (Claim::Elsewhere { .. }, Some(credentials)) => {
-                            Connection::new(dial(credentials, None).await?)
+                            Connection::new(dial(credentials, None, &self.broker).await?)
                         }
                         (Claim::Elsewhere { host, pid }, None) => {
                             return Err(
@@ -99,14 +100,14 @@ impl Carrier {
                 }
             }
             (None, Route::Network { credentials, token }) => {
-                Connection::new(dial(credentials, token.clone()).await?)
+                Connection::new(dial(credentials, token.clone(), &self.broker).await?)
             }
             (None, Route::InProcess(_)) => unreachable!("it needs no link"),
         };
-        let Self { route, roll, .. } = self;
+        let Self { route, roll, broker, .. } = self;
         let epoch = roll.as_ref().map(|(heads, _)| heads.epoch);
         let ask = async |connection: &mut Connection, request, epoch| {
-            tokio::select! { reply = connection.ask(&request) => reply.ok(), () = overtaken(route, epoch) => None }
+            tokio::select! { reply = connection.ask(&request) => reply.ok(), () = overtaken(route, broker, epoch) => None }
         };
         if let Route::Network { credentials, .. } = &*route
             && roll.as_ref().is_none_or(|(heads, asked)| heads.epoch > 0 && asked.elapsed() > BETWEEN_ROLLS)
@@ -129,7 +130,7 @@ impl Carrier {
 }
 
 /// Returns when a head leads that is not the one of `epoch`, which may be frozen and keep its links open.
-async fn overtaken(route: &Route, epoch: Option<u64>) {
+async fn overtaken(route: &Route, broker: &Option<Broker>, epoch: Option<u64>) {
     let Route::Network { credentials, token } = route else { return std::future::pending().await };
     // A head of epoch 0 has no standbys.
     if epoch == Some(0) {
@@ -137,7 +138,7 @@ async fn overtaken(route: &Route, epoch: Option<u64>) {
     }
     tokio::time::sleep(SUSPICIOUS_SILENCE).await;
     loop {
-        if let Ok(link) = dial(credentials, token.clone()).await
+        if let Ok(link) = dial(credentials, token.clone(), broker).await
             && let Ok(Ok(Answer::Heads(heads))) = Connection::new(link).ask(&Up::Client(Request::Heads)).await
             && Some(heads.epoch) != epoch
         {
@@ -153,12 +154,14 @@ fn answer_from_ledger(folder: &Path, _owner: &Owner, request: &Request) -> Resul
     Ok(Delivery::Answered(Ledger::open(&path).map_err(NodeError::in_ledger(&path))?.answer(query)))
 }
 
-async fn dial(path: &Path, token: Option<String>) -> Result<Link> {
-    let credentials = load_credentials(path).map_err(Error::invalid)?;
+async fn dial(path: &Path, token: Option<String>, broker: &Option<Broker>) -> Result<Link> {
+    let credentials = load_credentials(path).map_err(Error::invalid)?.through(broker.clone());
     let credentials = token.into_iter().fold(credentials, Credentials::with_token);
     oarsman_link::connect(&credentials).await.map_err(link_error)
 }
 
 fn link_error(error: LinkError) -> Error {
-    Error::new(if error.is_refusal() { ErrorKind::Engine } else { ErrorKind::Unreachable }, error)
+    // A worker waits for its password to be mended; whoever started a client is there to hear of it.
+    let is_final = error.is_refusal() || matches!(&error, LinkError::Broker(error) if error.is_about_login);
+    Error::new(if is_final { ErrorKind::Engine } else { ErrorKind::Unreachable }, error)
 }

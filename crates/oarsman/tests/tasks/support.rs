@@ -105,6 +105,8 @@ pub fn play_role(program: Program) {
     match role.as_str() {
         "head" => {
             let options = ServeOptions {
+                broker: None,
+                on_lead: Box::new(|_| Ok(())),
                 group_size: None,
                 sites: Vec::new(),
                 listen: "127.0.0.1:0".into(),
@@ -119,8 +121,8 @@ pub fn play_role(program: Program) {
         }
         "worker" => {
             let (join_file, scratch) = (state.join_file(), std::env::current_dir().unwrap());
-            let (via, relay_key, listen, advertise) = Default::default();
-            let cluster = Cluster { join_file, scratch, via, relay_key, listen, advertise };
+            let (broker, via, relay_key, listen, advertise) = Default::default();
+            let cluster = Cluster { join_file, broker, scratch, via, relay_key, listen, advertise };
             run_served(WorkerOptions::detect(Some(2)).unwrap(), cluster, false).unwrap()
         }
         _ => {
@@ -170,7 +172,12 @@ impl Sandbox {
     }
 
     pub fn directory(&self) -> Directory {
-        Directory { state: StateDir::at(&self.path("state")).unwrap(), connect: None, token: None }
+        Directory {
+            state: StateDir::at(&self.path("state")).unwrap(),
+            connect: None,
+            token: None,
+            broker: None,
+        }
     }
 
     pub fn pool(&self) -> Pool {
