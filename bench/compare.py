@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import broker
+import chem
 import commands
 import functions
 import scale
@@ -22,6 +23,7 @@ GROUPS = {
     "rust": functions.rust_calls,
     "scheduling": scheduling.both,
     "broker": broker.beside_celery,
+    "chem": chem.all_of_it,
 }
 
 

@@ -24,6 +24,8 @@ pub struct InputOptions {
     pub header_line: Option<usize>,
     /// The words that the command has in braces, which tell a table's header from its title.
     pub wanted_columns: Vec<String>,
+    /// A table's row with too many or too few cells is no error, and comes as a row of empty ones.
+    pub blanks_misfits: bool,
 }
 
 impl InputOptions {

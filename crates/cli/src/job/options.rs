@@ -148,6 +148,7 @@ impl SourceOptions {
             separator,
             header_line,
             wanted_columns,
+            blanks_misfits: false,
         }
     }
 }

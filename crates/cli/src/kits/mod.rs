@@ -1,5 +1,7 @@
 //! The kits' commands, and all that the binary registers for them. Each kit is a cargo feature.
 
+#[cfg(feature = "chem")]
+mod chem;
 #[allow(dead_code, reason = "an engine-only build has no kit")]
 mod placement;
 
@@ -9,16 +11,27 @@ use clap::Subcommand;
 use oarsman::{Directory, Estimator, Program, Result, Tasks};
 
 #[derive(Subcommand)]
-pub enum Kit {}
+pub enum Kit {
+    /// Chemical equilibrium, for one mixture or millions of cells
+    #[cfg(feature = "chem")]
+    #[command(subcommand)]
+    Chem(chem::Chem),
+}
 
 impl Kit {
     pub fn perform(self, _directory: &Directory, _program: Program) -> Result<ExitCode> {
-        match self {}
+        match self {
+            #[cfg(feature = "chem")]
+            Self::Chem(chem) => chem.perform(_directory, _program),
+        }
     }
 }
 
 pub fn tasks() -> Tasks {
-    Tasks::in_every_worker()
+    let tasks = Tasks::in_every_worker();
+    #[cfg(feature = "chem")]
+    let tasks = oarsman_chem::jobs::register(tasks);
+    tasks
 }
 
 pub const ESTIMATORS: &[Estimator] = &[Estimator::SIZE, Estimator::LINES];

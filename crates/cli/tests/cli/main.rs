@@ -2,6 +2,7 @@
 
 mod cluster;
 mod facility;
+mod kits;
 mod run;
 mod scheduling;
 mod simulate;

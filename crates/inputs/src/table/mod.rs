@@ -24,6 +24,7 @@ pub(crate) struct Table {
     columns: Vec<String>,
     parser: RecordParser,
     record: Record,
+    blanks_misfits: bool,
 }
 
 impl Table {
@@ -31,7 +32,14 @@ impl Table {
         let layout = read_layout(&mut file, options)?;
         let columns = column_names(&layout.header, &file.place_of(layout.header_line))?;
         let parser = RecordParser::new(layout.separator);
-        Ok(Self { file, layout, columns, parser, record: Record::default() })
+        Ok(Self {
+            file,
+            layout,
+            columns,
+            parser,
+            record: Record::default(),
+            blanks_misfits: options.blanks_misfits,
+        })
     }
 
     pub fn columns(&self) -> &[String] {
@@ -49,6 +57,8 @@ impl Table {
             Err(InputError::long_value(&self.file.place()))
         } else if length > Rows::MAX_ROW_BYTES {
             Err(InputError::long_row(&self.file.place()))
+        } else if self.blanks_misfits {
+            Ok(())
         } else if self.record.width() > self.columns.len() {
             Err(self.misfit(self.record.width(), "name every column and quote cells that hold the separator"))
         } else if self.record.width() > 0 && cells.len() < self.columns.len() {
@@ -84,7 +94,11 @@ impl Part for Table {
             self.check_record(length)?;
             self.file.consume(length);
             if self.record.width() > 0 {
-                self.record.cells.iter().take(self.columns.len()).for_each(|cell| row.push(cell));
+                if (self.record.width()..=self.record.cells.len()).contains(&self.columns.len()) {
+                    self.record.cells.iter().take(self.columns.len()).for_each(|cell| row.push(cell));
+                } else {
+                    self.columns.iter().for_each(|_| row.push(b""));
+                }
                 return Ok(Poll::Row);
             }
         }

@@ -1,0 +1,4 @@
+//! The kits' commands.
+
+#[cfg(feature = "chem")]
+mod chem;
