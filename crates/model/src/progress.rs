@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Inputs, Judged, Outcome, Span, Tally, TaskIndex, TaskSet, Verdict, WorkerId};
 
+const MANY_RESULTS: usize = 256;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     /// The rows stored for each source of inputs.
@@ -177,7 +179,14 @@ impl Progress {
                 }
             }
             Change::Reported { worker, results } => {
-                results.iter().for_each(|judged| self.record(*worker, judged))
+                let is_run = |a: &Judged, b: &Judged| {
+                    [a.verdict, b.verdict] == [Verdict::Succeeded; 2] && a.result.tasks().end == b.result.task
+                };
+                results.chunk_by(is_run).for_each(|run| self.record(*worker, run));
+                // Scattered results cut a run into so many pieces that a bitmap is faster.
+                if results.len() >= MANY_RESULTS {
+                    self.unfinished.compact();
+                }
             }
             Change::Cancelled(tasks) => {
                 self.unfinished.remove(tasks.clone());
@@ -228,18 +237,22 @@ impl Progress {
         }
     }
 
-    fn record(&mut self, worker: WorkerId, Judged { result, verdict }: &Judged) {
-        let task = result.tasks();
+    /// For one result, or for successes of consecutive tasks.
+    fn record(&mut self, worker: WorkerId, run: &[Judged]) {
+        let Judged { result, verdict } = &run[0];
+        let task = result.task..run[run.len() - 1].result.tasks().end;
         self.release(worker, task.clone());
-        self.spent.attempts += u64::from(result.count);
-        self.spent.wall_micros = self.spent.wall_micros.saturating_add(result.usage.wall_micros);
-        self.spent.cpu_micros = self.spent.cpu_micros.saturating_add(result.usage.cpu_micros);
-        self.spent.longest_micros = self.spent.longest_micros.max(result.task_time().as_micros() as u64);
-        self.spent.peak_kib = self.spent.peak_kib.max(result.usage.peak_kib);
+        for Judged { result, .. } in run {
+            self.spent.attempts += u64::from(result.count);
+            self.spent.wall_micros = self.spent.wall_micros.saturating_add(result.usage.wall_micros);
+            self.spent.cpu_micros = self.spent.cpu_micros.saturating_add(result.usage.cpu_micros);
+            self.spent.longest_micros = self.spent.longest_micros.max(result.task_time().as_micros() as u64);
+            self.spent.peak_kib = self.spent.peak_kib.max(result.usage.peak_kib);
+        }
         if *verdict == Verdict::Succeeded {
             self.unfinished.remove(task.clone());
-            self.tallies().into_iter().for_each(|tally| tally.clear(task.clone()));
-            return;
+            let counted = self.tallies().into_iter().filter(|tally| !tally.is_empty());
+            return counted.for_each(|tally| tally.clear(task.clone()));
         }
         self.attempts.add(task.clone(), 1);
         if result.outcome == Outcome::OutOfMemory {

@@ -105,8 +105,8 @@ pub struct Relayed {
     pub lost: Vec<Loss>,
     /// Tasks that it has not lent on.
     pub waiting: u32,
-    /// Whose the running tasks are: so many for each worker, in their order. None if this report does not list them.
-    pub running_on: Option<Vec<(WorkerId, u32)>>,
+    /// Whose the running tasks are: so many for each worker, in their order.
+    pub running_on: Vec<(WorkerId, u32)>,
 }
 
 /// Attempts that were lost with a worker below a relay.

@@ -38,7 +38,7 @@ impl TaskResult {
 
     /// The mean wall time of one of its tasks.
     pub fn task_time(&self) -> Duration {
-        self.usage.wall() / self.count.max(1)
+        if self.count > 1 { self.usage.wall() / self.count } else { self.usage.wall() }
     }
 
     pub fn printed(&self) -> [(Stream, &Captured); 2] {

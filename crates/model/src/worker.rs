@@ -106,12 +106,15 @@ pub struct Report {
     pub results: Vec<TaskResult>,
     /// Tasks that it will not start.
     pub returned: Vec<Span>,
-    /// All that run now, each with the time since it started.
-    pub running: Vec<(TaskIndex, Duration)>,
+    /// All that run now, each with the time since it started. A long list goes only with some reports.
+    pub running: Option<Vec<(TaskIndex, Duration)>>,
     pub relayed: Option<Box<Relayed>>,
 }
 
 impl Report {
+    /// A worker with no more running tasks lists them each time.
+    pub const SHORT_LIST: usize = 32;
+
     /// With no news, and no serial yet.
     pub fn new(job: JobId) -> Self {
         let (serial, chunks, results, returned, running, relayed) = Default::default();

@@ -1,7 +1,7 @@
 //! How busy a large cluster stays when the head and the relays are charged the time that their cores really take.
 //!
 //! `cargo run --release -p oarsman-sim --example facility -- [WORKERS [SECONDS [GROUP_SIZE]]]`. Each worker has 128
-//! slots, and tasks take 1 s, give or take a tenth. With 10,000 workers, a simulated second takes about 15 s and
+//! slots, and tasks take 1 s, give or take a tenth. With 10,000 workers, a simulated second takes about 30 s and
 //! 300 MB. A group size of 0 leaves all to the head.
 
 use std::time::Duration;
@@ -11,7 +11,7 @@ use oarsman_sim::{Cluster, Fault, Machine, Settings, millis, secs, tasks};
 use rustix::time::{ClockId, clock_gettime};
 
 const SLOTS: u32 = 128;
-const WARMING_UP: Duration = secs(3);
+const WARMING_UP: Duration = secs(2);
 /// Of the nodes, each minute.
 const FAILING: f64 = 0.01;
 
@@ -23,7 +23,7 @@ fn cpu_time() -> Duration {
 fn main() {
     let number =
         |place, default| std::env::args().nth(place).map_or(default, |it| it.parse().expect("a number"));
-    let (workers, seconds, group_size) = (number(1, 10_000), number(2, 10), number(3, 100));
+    let (workers, seconds, group_size) = (number(1, 10_000), number(2, 6), number(3, 100));
     let settings =
         Settings { is_audited: false, stopwatch: Some(cpu_time), charge: 1.0, ..Settings::default() };
     let mut cluster = Cluster::new(settings);
@@ -43,7 +43,7 @@ fn main() {
     );
     cluster.run_for(WARMING_UP);
     let span = secs(seconds as u64);
-    let calm = measure(&mut cluster, |cluster| cluster.run_for(span));
+    let calm = measure(&mut cluster, |cluster| cluster.run_for(span / 2));
     // They vanish without a word, and none comes back. The first is a relay, which is more than its share.
     let victims = (FAILING * workers as f64 * span.as_secs_f64() / 60.0).ceil() as u32;
     let failing = measure(&mut cluster, |cluster| {

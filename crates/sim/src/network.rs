@@ -1,6 +1,7 @@
 //! Links from workers and relays to their parents. As with TCP, a cut holds messages back and loses none.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_core::head::{self, LinkId};
@@ -205,9 +206,11 @@ impl Cluster {
                         );
                     }
                 }
-                (Packet::Up(message), _, None) => self.tell_head(head::Event::Worker(link, message)),
+                (Packet::Up(message), _, None) => {
+                    self.tell_head(head::Event::Worker(link, unshared(message)))
+                }
                 (Packet::Up(message), _, Some(relay)) => {
-                    self.tell_relay(relay, relay::Event::Child(link, message))
+                    self.tell_relay(relay, relay::Event::Child(link, unshared(message)))
                 }
                 (Packet::Down(message), ..) if caller == Caller::Relay => {
                     self.tell_relay(host, relay::Event::Message(message))
@@ -249,5 +252,13 @@ impl Cluster {
         let due = *due;
         self.schedule(due, Step::Deliver(link, direction));
         None
+    }
+}
+
+/// As off the wire: a report that its sender still shared would cost the core a copy.
+fn unshared(message: FromWorker) -> FromWorker {
+    match message {
+        FromWorker::Report(report) => FromWorker::Report(Arc::new(Arc::unwrap_or_clone(report))),
+        other => other,
     }
 }

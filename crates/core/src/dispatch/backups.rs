@@ -79,6 +79,7 @@ impl Dispatcher {
             || job.backed_up.contains(task)
             || job.has_shadow(task)
             || !job.progress.unfinished.contains(task)
+            || !job.progress.holds(slow, task)
             || self.members[&slow].shares[&id].extras.contains_key(&task)
         {
             return;

@@ -51,6 +51,13 @@ impl Health {
         self.standings.values_mut().for_each(|standing| *standing = Standing::default());
     }
 
+    pub fn count_successes(&mut self, worker: WorkerId, count: u64) {
+        if count > 0 {
+            self.successes += count;
+            self.standings.entry(worker).or_default().successes += count;
+        }
+    }
+
     pub fn workers(&self) -> impl Iterator<Item = WorkerId> {
         self.standings.keys().copied()
     }
@@ -73,9 +80,8 @@ impl Health {
 impl Dispatcher {
     pub(super) fn note_success(&mut self, id: JobId, worker: WorkerId, failed_before_on: Option<WorkerId>) {
         let health = &mut self.job_mut(id).health;
-        health.successes += 1;
+        health.count_successes(worker, 1);
         let standing = health.standings.entry(worker).or_default();
-        standing.successes += 1;
         (standing.streak, standing.setup_failure) = (0, None);
         let has_streak =
             |other: &WorkerId| health.standings.get(other).is_some_and(|it| it.streak >= STREAK_FOR_TRIAL);

@@ -246,10 +246,9 @@ impl Dispatcher {
         self.tell_relays(&ToWorker::Disabled(self.disabled.clone()));
     }
 
-    /// The fewest lanes of any job that has news and no task left to lend.
-    pub fn lanes_running_dry(&self) -> Option<u32> {
-        let jobs = self.unreported.iter().filter_map(|id| self.jobs.get(id));
-        jobs.filter(|job| job.ready_count() == 0).map(|job| job.lanes).min()
+    /// For each job with news: its lanes, and whether it has no task left to lend.
+    pub fn pools_with_news(&self) -> impl Iterator<Item = (u32, bool)> {
+        self.unreported.iter().filter_map(|id| self.jobs.get(id)).map(|job| (job.lanes, job.ready.is_empty()))
     }
 
     /// All that a report says beside results and output.
@@ -270,13 +269,14 @@ impl Dispatcher {
         if !pool.owes_list {
             pool.next_list = self.now + BETWEEN_LISTS;
         }
-        let relayed = Relayed {
-            lost: std::mem::take(&mut pool.lost),
-            waiting,
-            running_on: (!pool.owes_list).then_some(running_on),
-        };
+        let relayed = Relayed { lost: std::mem::take(&mut pool.lost), waiting, running_on };
         let returned = std::mem::take(&mut pool.returned).spans().collect();
-        Some(Report { returned, running, relayed: Some(Box::new(relayed)), ..Report::new(id) })
+        Some(Report {
+            returned,
+            running: (!pool.owes_list).then_some(running),
+            relayed: Some(Box::new(relayed)),
+            ..Report::new(id)
+        })
     }
 
     /// For a hello: each job with its lanes, and all that the children hold.

@@ -12,6 +12,10 @@ use super::Dispatcher;
 use super::job::Job;
 use crate::head::{Effect, LinkId};
 
+/// Of a report with so many results, only one plain success in so many is learnt from.
+const MANY_RESULTS: usize = 64;
+const SAMPLED: usize = 16;
+
 impl Dispatcher {
     pub(super) fn handle_report(&mut self, link: LinkId, worker: WorkerId, report: Arc<Report>) {
         let report = Arc::unwrap_or_clone(report);
@@ -37,7 +41,11 @@ impl Dispatcher {
             self.outbox.write(Write::Chunk { job: id, chunk, provisional: false });
         }
         let mut seen = TaskSet::default();
+        let are_current = self.are_first_and_held(id, worker, &mut results);
         results.retain(|result| {
+            if are_current {
+                return true;
+            }
             let is_current = self.jobs[&id].progress.holds_attempt(worker, result.tasks(), result.attempt);
             let is_new = (is_current || self.lets_shadow_win(id, worker, result))
                 && !seen.contains_any(result.tasks());
@@ -53,9 +61,10 @@ impl Dispatcher {
         let since = |age: std::time::Duration| {
             Moment::from_micros(now.as_micros().saturating_sub(age.as_micros() as u64))
         };
-        if let Some(running_on) = relayed.as_mut().map_or(Some(Vec::new()), |it| it.running_on.take()) {
+        if let Some(running) = running {
             share.running = running.into_iter().map(|(task, age)| (task, since(age))).collect();
-            share.running_on = running_on;
+            share.running_on =
+                relayed.as_mut().map(|it| std::mem::take(&mut it.running_on)).unwrap_or_default();
         }
 
         self.record_results(id, worker, results);
@@ -66,9 +75,40 @@ impl Dispatcher {
         relayed.into_iter().for_each(|it| self.take_relayed(id, worker, *it, !returned.is_empty()));
     }
 
+    /// Settles most large reports in a few steps. It sorts the results.
+    fn are_first_and_held(&self, id: JobId, worker: WorkerId, results: &mut [TaskResult]) -> bool {
+        let progress = &self.jobs[&id].progress;
+        if results.len() < MANY_RESULTS || results.iter().any(|it| it.attempt != 1 || it.count == 0) {
+            return false;
+        }
+        results.sort_unstable_by_key(|result| result.task);
+        let is_held = |run: &[TaskResult]| {
+            progress.holds_attempt(worker, run[0].task..run[run.len() - 1].tasks().end, 1)
+        };
+        results.is_sorted_by(|a, b| a.tasks().end <= b.task)
+            && results.chunk_by(|a, b| a.tasks().end == b.task).all(is_held)
+    }
+
     fn record_results(&mut self, id: JobId, worker: WorkerId, results: Vec<TaskResult>) {
-        let mut judged = Vec::with_capacity(results.len());
-        for mut result in results {
+        let mut judged: Vec<Judged> = Vec::with_capacity(results.len());
+        let job = &self.jobs[&id];
+        let is_plain = results.len() >= MANY_RESULTS
+            && job.progress.cancelled.is_empty()
+            && job.failed_on.is_empty()
+            && job.outlasted.is_empty()
+            && job.samples.is_empty()
+            && job.reading.is_none();
+        let mut unsampled = 0;
+        for (place, mut result) in results.into_iter().enumerate() {
+            if is_plain
+                && place % SAMPLED > 0
+                && result.outcome == Outcome::SUCCESS
+                && judged.last().is_some_and(|last| last.verdict == Verdict::Succeeded)
+            {
+                judged.push(Judged { result, verdict: Verdict::Succeeded });
+                unsampled += 1;
+                continue;
+            }
             // A bundle's values cannot be taken apart, and a cancelled task must not get one.
             let unfinished = &self.jobs[&id].progress.unfinished;
             if unfinished.contains_any(result.tasks()) && !unfinished.contains_all(result.tasks()) {
@@ -87,6 +127,7 @@ impl Dispatcher {
             }
             judged.push(Judged { result, verdict });
         }
+        self.job_mut(id).health.count_successes(worker, unsampled);
         self.record(id, worker, judged);
     }
 
@@ -173,7 +214,8 @@ impl Dispatcher {
         share.lanes = lanes;
         member.worked_at = self.now;
         share.extras.retain(|&task, _| job.progress.holds(worker, task));
-        if share.running_on.is_empty() {
+        // A long list is soon replaced, and its readers allow for tasks that have ended.
+        if share.running_on.is_empty() && share.running.len() <= Report::SHORT_LIST {
             share.running.retain(|&(task, _)| job.progress.holds(worker, task));
         }
         if lanes == 0 {

@@ -12,8 +12,9 @@ use super::{Effect, Relay};
 /// News waits so long for more news, or the shorter time when the group may be about to run dry.
 const BETWEEN_REPORTS: Duration = Duration::from_millis(20);
 const BETWEEN_URGENT_REPORTS: Duration = Duration::from_millis(1);
-/// A large group is less urgent, or its reports would swamp a head that is already behind.
+/// A large group reports less often, since the head takes a result more cheaply among many.
 const LANES_PER_STEP: u32 = 1000;
+const LONGEST_BETWEEN_REPORTS: Duration = Duration::from_millis(100);
 /// Likewise for who is in the group.
 const BETWEEN_ROSTERS: Duration = Duration::from_secs(1);
 const BETWEEN_CHANGED_ROSTERS: Duration = Duration::from_millis(50);
@@ -145,10 +146,20 @@ impl Relay {
         {
             Moment::NEVER
         } else {
-            let urgent = dispatcher
-                .lanes_running_dry()
-                .map(|lanes| BETWEEN_URGENT_REPORTS * (1 + lanes / LANES_PER_STEP));
-            self.reported_at + urgent.unwrap_or(BETWEEN_REPORTS).min(BETWEEN_REPORTS)
+            self.reported_at
+                + dispatcher
+                    .pools_with_news()
+                    .map(|(lanes, is_dry)| {
+                        let steps = lanes / LANES_PER_STEP;
+                        if is_dry {
+                            BETWEEN_URGENT_REPORTS * (1 + steps)
+                        } else {
+                            BETWEEN_REPORTS + BETWEEN_REPORTS / 4 * steps
+                        }
+                        .min(LONGEST_BETWEEN_REPORTS)
+                    })
+                    .min()
+                    .unwrap_or(BETWEEN_REPORTS)
         }
     }
 
@@ -217,8 +228,10 @@ fn add_to(reports: &mut BTreeMap<JobId, Report>, write: Write) {
 
 /// Output stays ahead of the results that it belongs to.
 fn parts_of(mut report: Report) -> Vec<Report> {
+    // Done here, it spares the head.
+    report.results.sort_by_key(|result| result.task);
     let mut parts = Vec::new();
-    let empty = Report { relayed: Some(Box::default()), ..Report::new(report.job) };
+    let empty = Report::new(report.job);
     while let Some(chunks) = take_full(&mut report.chunks, |chunk| chunk.bytes.len()) {
         parts.push(Report { chunks, ..empty.clone() });
     }

@@ -52,7 +52,7 @@ impl Worker {
             .timeout
             .filter(|_| is_task && spec.function().is_none())
             .map_or(Moment::NEVER, |timeout| self.now + timeout);
-        self.wake = self.wake.min(times_out_at);
+        self.set_timer(times_out_at);
         let attempt = Attempt {
             id: *id,
             parcel,
@@ -183,12 +183,22 @@ impl Worker {
             self.effects.push_back(Effect::Signal(id, Signal::Kill));
         } else if is_first_request {
             attempt.kill_at = self.now + STOP_GRACE;
-            self.wake = self.wake.min(attempt.kill_at);
+            self.set_timer(self.now + STOP_GRACE);
             self.effects.push_back(Effect::Signal(id, Signal::Stop));
         }
     }
 
+    pub(super) fn set_timer(&mut self, due: Moment) {
+        self.wake = self.wake.min(due);
+        self.has_set_timers |= due != Moment::NEVER;
+    }
+
     pub(super) fn run_attempt_timers(&mut self) {
+        if !self.has_set_timers {
+            return;
+        }
+        self.has_set_timers =
+            self.attempts.values().any(|it| it.kill_at.min(it.times_out_at) != Moment::NEVER);
         let is_held_up = self.is_congested();
         let timers = self.attempts.values().map(|it| {
             (
@@ -197,7 +207,9 @@ impl Worker {
                 if is_held_up || it.paused_since.is_some() { Moment::NEVER } else { it.times_out_at },
             )
         });
-        for (id, kill_at, times_out_at) in timers.collect::<Vec<_>>() {
+        let set: Vec<_> =
+            timers.filter(|&(_, kill_at, times_out_at)| kill_at.min(times_out_at) != Moment::NEVER).collect();
+        for (id, kill_at, times_out_at) in set {
             if self.is_due(kill_at) {
                 self.end_attempt(id, Ending::Interrupted, Signal::Kill);
             } else if self.is_due(times_out_at) {

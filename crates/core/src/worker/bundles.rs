@@ -55,7 +55,7 @@ impl Worker {
             self.jobs.get(&job).and_then(|job| job.spec.timeout).filter(|_| attempt.ending.is_none())
         {
             attempt.times_out_at = self.now + timeout;
-            self.wake = self.wake.min(attempt.times_out_at);
+            (self.wake, self.has_set_timers) = (self.wake.min(attempt.times_out_at), true);
         }
         if attempt.is_claimed() {
             self.put_back(&attempt, unstarted);

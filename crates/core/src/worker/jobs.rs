@@ -31,6 +31,8 @@ pub(super) struct Job {
     /// Under `--max-failures`, nothing starts until the head has judged the report with this serial.
     pub awaited_report: u64,
     pub news: News,
+    /// When a long list of its running tasks is next sent.
+    pub next_list: Moment,
 }
 
 #[derive(Default)]
@@ -65,6 +67,7 @@ impl Job {
             is_recalled: false,
             task_time: None,
             news: News::default(),
+            next_list: Moment::default(),
             spec,
         }
     }

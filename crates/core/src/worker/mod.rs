@@ -125,6 +125,8 @@ pub struct Worker {
     unreported: BTreeSet<JobId>,
     report_at: Moment,
     attempts: BTreeMap<(JobId, TaskIndex), Attempt>,
+    /// If not, no attempt has one, which spares a wide worker looking at them all.
+    has_set_timers: bool,
     is_suspended: bool,
     departure: Departure,
     effects: VecDeque<Effect>,
@@ -142,6 +144,7 @@ impl Worker {
             unreported: BTreeSet::new(),
             report_at: Moment::NEVER,
             attempts: BTreeMap::new(),
+            has_set_timers: false,
             is_suspended: false,
             departure: Departure::new(now, config.time_limit),
             effects: VecDeque::new(),

@@ -12,6 +12,7 @@ use super::{Config, Effect, Leave, SETUP, Signal, Worker};
 use crate::tether::{Due, Tether};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
+const BETWEEN_LONG_LISTS: Duration = Duration::from_millis(250);
 /// The bytes of output and results that may be uncommitted.
 const CREDIT: usize = 4 << 20;
 /// News of this size is reported at once.
@@ -211,15 +212,27 @@ impl Worker {
 
     pub(super) fn report(&mut self) {
         (self.report_at, self.uplink.unreported_bytes) = (Moment::NEVER, 0);
+        let mut unlisted = Vec::new();
         while let Some(id) = self.unreported.pop_first() {
             let Some(job) = self.jobs.get_mut(&id) else { continue };
             job.awaited_report = job.awaited_report.min(self.uplink.tether.last_serial + 1);
             let News { chunks, results, returned } = std::mem::take(&mut job.news);
+            let is_listed = job.busy_lanes as usize <= Report::SHORT_LIST || self.now >= job.next_list;
+            if is_listed {
+                job.next_list = self.now + BETWEEN_LONG_LISTS;
+            } else {
+                unlisted.push((id, job.next_list));
+            }
             let running = self.attempts_of(id, 0..SETUP).filter(|attempt| attempt.is_claimed());
-            let running = running.map(|attempt| (attempt.id.task, self.now - attempt.started)).collect();
+            let running = is_listed
+                .then(|| running.map(|attempt| (attempt.id.task, self.now - attempt.started)).collect());
             let report =
                 self.uplink.tether.keep(Report { chunks, results, returned, running, ..Report::new(id) });
             self.send(FromWorker::Report(report));
+        }
+        for (job, due) in unlisted {
+            self.report_within(job, due - self.now);
+            self.is_due(due);
         }
     }
 
