@@ -10,6 +10,7 @@ import broker
 import chem
 import commands
 import functions
+import relays
 import scale
 import scheduling
 from harness import RELEASE, ROOT, SLOTS
@@ -24,6 +25,7 @@ GROUPS = {
     "scheduling": scheduling.both,
     "broker": broker.beside_celery,
     "chem": chem.all_of_it,
+    "relays": relays.all_of_it,
 }
 
 

@@ -177,6 +177,8 @@ async fn run() -> io::Result<i32> {
             drop(tokio::time::timeout(FAREWELL, redial.notified()).await);
         }
     }
+    // It would say hello again while the relay leaves.
+    uplink.abort();
     relay.leave().await;
     drop(std::fs::remove_dir_all(scratch_folder));
     Ok(status)

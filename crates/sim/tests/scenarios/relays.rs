@@ -241,3 +241,15 @@ fn a_worker_below_a_relay_can_be_steered() {
         [Some(WorkerState::Disabled), Some(WorkerState::Left)]
     );
 }
+
+#[test]
+fn a_relay_grants_no_lease_past_its_own() {
+    let mut cluster = group_of(1);
+    let job = cluster.submit(tasks(3).lasting(secs(25)));
+    cluster.run_for(secs(1));
+    // Its own worker still hears it, and would be the twin of the second attempt.
+    cluster.add_worker(Machine::with_cpus(2));
+    cluster.inject(Fault::Partition(0, secs(20)));
+    cluster.run_until_idle();
+    assert!(cluster.attempts(job).contains(&2));
+}

@@ -121,7 +121,8 @@ fn a_relay_that_is_stopped_leaves_in_good_order() {
     assert_eq!(leaving.exit_code(), Some(0));
     await_tree(&cluster, &[("a", "head")]);
     cluster.release(&job);
-    assert!(!cluster.read("head.err").contains("lost"));
+    cluster.await_worker("leaving", "left");
+    cluster.await_log("the relay on leaving has left");
 }
 
 #[test]
