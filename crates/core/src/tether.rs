@@ -12,6 +12,8 @@ use oarsman_model::worker::{Claim, Report};
 /// A new link gets through sooner than TCP's retransmissions do, and there is still time for one within the term.
 const LONGEST_SILENCE: Duration = Duration::from_secs(4);
 
+/// A relay whose echoes come so late that no more of the term is left is as good as silent.
+const LEAST_TERM: Duration = Duration::from_millis(1250);
 const FIRST_CALLS_HOME: u32 = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -138,7 +140,7 @@ impl Tether {
     pub fn poll(&mut self, now: Moment) -> Option<Due> {
         if now < self.next_wake() {
             None
-        } else if now >= self.heard + LONGEST_SILENCE {
+        } else if now >= self.gives_up_at() {
             self.lose();
             Some(Due::Reconnection)
         } else {
@@ -150,9 +152,18 @@ impl Tether {
     pub fn next_wake(&self) -> Moment {
         match self.state {
             State::Down => Moment::NEVER,
-            State::Greeting => self.heard + LONGEST_SILENCE,
-            State::Up => self.next_heartbeat.min(self.heard + LONGEST_SILENCE),
+            State::Greeting => self.gives_up_at(),
+            State::Up => self.next_heartbeat.min(self.gives_up_at()),
         }
+    }
+
+    fn gives_up_at(&self) -> Moment {
+        let is_below_relay = self.is_up() && !self.ancestors.is_empty();
+        (self.heard + LONGEST_SILENCE).min(if is_below_relay {
+            self.deadline.earlier_by(LEAST_TERM)
+        } else {
+            Moment::NEVER
+        })
     }
 
     /// Gives the report its serial, and keeps it.

@@ -34,6 +34,11 @@ impl Moment {
     pub fn as_micros(self) -> u64 {
         self.0
     }
+
+    /// No earlier than the clock's start.
+    pub fn earlier_by(self, time: Duration) -> Self {
+        Self(self.0.saturating_sub(time.as_micros().try_into().unwrap_or(u64::MAX)))
+    }
 }
 
 impl Add<Duration> for Moment {

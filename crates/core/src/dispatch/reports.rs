@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use oarsman_model::worker::{Report, ToWorker};
 use oarsman_model::{
-    Change, Halt, JobId, Judged, Moment, Outcome, OutputPlace, Repeats, Span, TaskResult, TaskSet, Verdict,
-    WorkerId, Write, only,
+    Change, Halt, JobId, Judged, Outcome, OutputPlace, Repeats, Span, TaskResult, TaskSet, Verdict, WorkerId,
+    Write, only,
 };
 
 use super::Dispatcher;
@@ -58,11 +58,9 @@ impl Dispatcher {
         let now = self.now;
         let share = self.member_mut(worker).shares.entry(id).or_default();
         share.is_stalled = !returned.is_empty() || (share.is_stalled && results.is_empty());
-        let since = |age: std::time::Duration| {
-            Moment::from_micros(now.as_micros().saturating_sub(age.as_micros() as u64))
-        };
+
         if let Some(running) = running {
-            share.running = running.into_iter().map(|(task, age)| (task, since(age))).collect();
+            share.running = running.into_iter().map(|(task, age)| (task, now.earlier_by(age))).collect();
             share.running_on =
                 relayed.as_mut().map(|it| std::mem::take(&mut it.running_on)).unwrap_or_default();
         }

@@ -256,12 +256,8 @@ impl Relay {
     }
 
     fn ends_at(&self) -> Moment {
-        let last_chance = self.tether.deadline.as_micros().saturating_sub(LAST_CHANCE.as_micros() as u64);
-        self.gives_up_at.min(if self.has_been_welcomed {
-            Moment::from_micros(last_chance)
-        } else {
-            Moment::NEVER
-        })
+        let last_chance = self.tether.deadline.earlier_by(LAST_CHANCE);
+        self.gives_up_at.min(if self.has_been_welcomed { last_chance } else { Moment::NEVER })
     }
 
     fn end(&mut self) {

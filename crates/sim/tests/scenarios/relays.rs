@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use oarsman_core::worker::Leave;
 use oarsman_model::client::{Steering, WorkerState};
 use oarsman_model::{Outcome, Resources};
-use oarsman_sim::{Cluster, Fault, HostId, Machine, millis, secs, tasks};
+use oarsman_sim::{Cluster, Fault, HostId, Machine, Settings, millis, secs, tasks};
 
 fn host_named(name: &str) -> HostId {
     name[1..].parse().unwrap()
@@ -252,4 +252,20 @@ fn a_relay_grants_no_lease_past_its_own() {
     cluster.inject(Fault::Partition(0, secs(20)));
     cluster.run_until_idle();
     assert!(cluster.attempts(job).contains(&2));
+}
+
+#[test]
+fn a_worker_leaves_a_relay_whose_echoes_come_too_late() {
+    for seed in 0..10 {
+        let mut cluster = Cluster::new(Settings { seed, ..Settings::default() });
+        cluster.add_worker(Machine { is_relay: true, ..Machine::with_cpus(0) });
+        cluster.add_worker(Machine::with_cpus(1));
+        cluster.run_for(secs(2));
+        let job = cluster.submit(tasks(1).lasting(secs(40)));
+        cluster.add_worker(Machine { group: Some("apart".into()), ..Machine::with_cpus(1) });
+        cluster.run_for(secs(1));
+        cluster.inject(Fault::Delay { host: 0, by_up_to: secs(8), lasting: secs(6) });
+        cluster.run_until_idle();
+        assert_eq!(cluster.attempts(job), [1], "seed {seed}");
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use oarsman_model::WorkerId;
+use oarsman_model::worker::ToWorker;
 
 use super::{PATIENCE, Site};
 use crate::dispatch::Dispatcher;
