@@ -18,7 +18,9 @@ def beside_celery() -> None:
         print("(RabbitMQ is not installed; see .ci/services)")
         return
     services = ROOT / ".ci" / "services"
-    subprocess.run([services, "with", "rabbitmq", "--", sys.executable, __file__], check=True)
+    # Celery needs the stock consumer timeout, for the tasks that a worker holds.
+    env = {**os.environ, "OARSMAN_RABBITMQ_TIMEOUT_MS": "1800000"}
+    subprocess.run([services, "with", "rabbitmq", "--", sys.executable, __file__], check=True, env=env)
 
 
 def _python(script: str, env: dict[str, str]) -> dict[str, float]:

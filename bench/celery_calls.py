@@ -6,7 +6,7 @@ import statistics
 from calls import noop, timed
 from celery import Celery
 
-CALLS, CHUNK, CHUNKS = 3000, 1000, 100
+CALLS, CHUNK, CHUNKS = 2000, 1000, 20
 
 # Its fastest settings that still return results: nothing goes to disk, and a worker holds many tasks.
 app = Celery("celery_calls", backend="rpc://")
