@@ -10,6 +10,7 @@ import broker
 import chem
 import commands
 import functions
+import postgres
 import relays
 import scale
 import scheduling
@@ -18,6 +19,7 @@ from harness import RELEASE, ROOT, SLOTS
 GROUPS = {
     "commands": commands.speed,
     "memory": commands.memory,
+    "postgres": postgres.beside_sqlite,
     "scale": scale.all_of_it,
     "python": functions.python_calls,
     "balance": functions.balance,

@@ -1,5 +1,6 @@
 //! Finding the head among the addresses in some credentials.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustls::pki_types::ServerName;
@@ -14,6 +15,8 @@ use crate::{Credentials, Link, LinkError, broker, tls};
 
 /// The head start of each address over the next.
 const STAGGER: Duration = Duration::from_millis(100);
+/// While one address is silent, as that of a frozen head is, those that failed are tried again so often.
+const REDIAL: Duration = Duration::from_millis(250);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Tries every address, each for three seconds, and keeps the first that completes a handshake. Credentials
@@ -38,14 +41,31 @@ async fn connect_to(
     credentials: &Credentials,
 ) -> Result<Link, LinkError> {
     let connector = credentials.connector()?;
+    let failed: Arc<Mutex<Vec<String>>> = Arc::default();
     let attempt = |address: String| {
         let (connector, token) = (connector.clone(), credentials.token().map(str::to_owned));
         let dial = async move |address: String| {
             introduce(name, tls::prepare(TcpStream::connect(address).await?)?, connector, token).await
         };
-        (address.clone(), in_time(ATTEMPT_TIMEOUT, dial(address)))
+        let (failed, label) = (failed.clone(), address.clone());
+        (address.clone(), async move {
+            let outcome = in_time(ATTEMPT_TIMEOUT, dial(address)).await;
+            outcome.inspect_err(|_| failed.lock().into_iter().for_each(|mut it| it.push(label.clone())))
+        })
     };
-    first_to_answer(addresses.iter().cloned().map(attempt).collect(), STAGGER).await
+    let try_again = async {
+        loop {
+            tokio::time::sleep(REDIAL).await;
+            let again = failed.lock().map(|mut failed| std::mem::take(&mut *failed)).unwrap_or_default();
+            if let Ok(link) = first_to_answer(again.into_iter().map(attempt).collect(), STAGGER).await {
+                return link;
+            }
+        }
+    };
+    tokio::select! {
+        outcome = first_to_answer(addresses.iter().cloned().map(attempt).collect(), STAGGER) => outcome,
+        link = try_again => Ok(link),
+    }
 }
 
 /// Starts each attempt, which is named by its address, when the one before has failed or had its head start.

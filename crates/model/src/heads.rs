@@ -30,7 +30,8 @@ pub enum HeadState {
 impl Heads {
     /// What workers and clients should dial, the likeliest first.
     pub fn addresses(&self) -> Vec<String> {
-        self.all.iter().flat_map(|head| head.addresses.clone()).collect()
+        let mut seen = std::collections::HashSet::new();
+        self.all.iter().flat_map(|head| &head.addresses).filter(|it| seen.insert(*it)).cloned().collect()
     }
 
     pub fn leader(&self) -> Option<&HeadView> {

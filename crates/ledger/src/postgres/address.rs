@@ -11,7 +11,7 @@ use tokio_postgres::Config;
 use super::tls::{Tls, TlsOptions};
 
 const DEFAULT_PORT: u16 = 5432;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection whose other end is silent for so long counts as lost.
 const SILENCE: Duration = Duration::from_secs(10);
 const OPTIONS: &str = "host, port, user, password, dbname, sslmode, sslrootcert, sslcert, sslkey, channel_binding, \
@@ -101,7 +101,8 @@ impl FromStr for Address {
                 "connect_timeout" => {
                     let seconds: u16 =
                         value.parse().map_err(|_| "connect_timeout must be a number of seconds")?;
-                    connect_timeout = Duration::from_secs(seconds.into()).max(CONNECT_TIMEOUT);
+                    connect_timeout =
+                        if seconds == 0 { CONNECT_TIMEOUT } else { Duration::from_secs(seconds.into()) };
                 }
                 "target_session_attrs" if matches!(raw, "any" | "read-write" | "primary") => {}
                 "target_session_attrs" => return Err("a ledger needs target_session_attrs=read-write".into()),

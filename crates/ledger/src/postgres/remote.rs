@@ -3,7 +3,9 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use oarsman_model::LEASE_TERM;
 
 use super::Term;
 use super::session::{Fault, Line, Purpose, Session, Step};
@@ -85,12 +87,18 @@ impl Remote {
 
     /// On a new session, `request` is told how many commits the ledger has.
     fn persist<T>(&mut self, request: impl AsyncFn(&mut Line, Option<u64>) -> Result<T, Fault>) -> Result<T> {
-        let mut pause = FIRST_PAUSE;
+        let (mut pause, mut first_failure) = (FIRST_PAUSE, None);
         loop {
             let server = self.term.0.server.borrow().clone().map_err(LedgerError::Deposed)?;
             match self.attempt(server, &request) {
                 Ok(answer) => return Ok(answer),
                 Err(Fault::Refused(error)) => return Err(error),
+                // The seat may see nothing wrong, as when the server allows no second connection.
+                Err(Fault::Lost(cause))
+                    if first_failure.get_or_insert_with(Instant::now).elapsed() > LEASE_TERM =>
+                {
+                    self.term.end(&format!("it cannot use the ledger: {cause}"))
+                }
                 Err(Fault::Lost(_)) => std::thread::sleep(pause),
             }
             pause = LONGEST_PAUSE.min(pause * 2);
@@ -108,7 +116,7 @@ impl Remote {
         // A large request may take any time, so it is the seat that notices a server which has fallen silent.
         let abandon = async {
             drop(term.0.server.subscribe().wait_for(|now| *now != Ok(server)).await);
-            String::new()
+            "the server has changed".into()
         };
         let answer = session.run(abandon, async |line| {
             if !is_new {

@@ -240,12 +240,14 @@ impl From<tokio_postgres::Error> for Fault {
         };
         // Its details are left out, since they may quote a row.
         let (code, message) = (said.code(), said.message().to_owned());
-        let may_pass = ["08", "25", "40", "57"].iter().any(|class| code.code().starts_with(class));
+        // The classes of connections, read-only servers, conflicts, resources and operators.
+        let may_pass = ["08", "25", "40", "53", "57"].iter().any(|class| code.code().starts_with(class));
+        let is_plain_error = said.parsed_severity() == Some(Severity::Error);
         match *code {
-            _ if may_pass || said.parsed_severity() != Some(Severity::Error) => Self::Lost(message),
+            SqlState::DISK_FULL if is_plain_error => Self::Refused(LedgerError::Full),
+            _ if may_pass || !is_plain_error => Self::Lost(message),
             // The check of the epoch. A new session finds out why it failed.
             SqlState::NOT_NULL_VIOLATION => Self::Lost(message),
-            SqlState::DISK_FULL => Self::Refused(LedgerError::Full),
             SqlState::DATA_CORRUPTED | SqlState::INDEX_CORRUPTED => {
                 Self::Refused(LedgerError::Damaged(message))
             }

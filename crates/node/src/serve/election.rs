@@ -46,6 +46,7 @@ struct Elector {
     heads: watch::Sender<Heads>,
     secrets: watch::Sender<Option<Secrets>>,
     office: Option<(Term, watch::Sender<Moment>)>,
+    is_announced: bool,
     may_take_over_from: Moment,
 }
 
@@ -60,6 +61,7 @@ impl Election {
             heads: watch::Sender::default(),
             secrets: watch::Sender::default(),
             office: None,
+            is_announced: false,
             may_take_over_from: Moment::default(),
         };
         let election = Self { news, heads: elector.heads.subscribe(), secrets: elector.secrets.subscribe() };
@@ -87,27 +89,24 @@ impl Elector {
     }
 
     fn beat(&mut self, us: &Candidate) -> Result<(), LedgerError> {
-        let sent = now();
-        let roll = self.seat.beat(us)?;
+        let mut sent = now();
+        let mut roll = self.seat.beat(us)?;
         if roll.is_our_turn
             && (sent >= self.may_take_over_from || roll.heads.leader().is_some())
             && let Some(term) = self.seat.take_over(&roll)?
         {
-            let confirmed = watch::Sender::new(sent);
-            let mandate = Mandate {
-                term: term.clone(),
-                confirmed: confirmed.subscribe(),
-                heads: self.heads.subscribe(),
-            };
-            self.office = Some((term, confirmed));
-            // It should start with a roll that shows it leading. A failure shows again at the next beat.
-            drop(self.seat.beat(us).map(|roll| update(&self.heads, roll.heads)));
-            drop(self.news.send(News::Elected(mandate)));
-            return Ok(());
+            (self.office, self.is_announced) = (Some((term, watch::Sender::new(sent))), false);
+            // A leader starts with a roll that shows it leading.
+            sent = now();
+            roll = self.seat.beat(us)?;
         }
         update(&self.heads, roll.heads);
-        if let Some((_, confirmed)) = self.office.as_ref().filter(|(term, _)| term.ending().is_none()) {
+        if let Some((term, confirmed)) = self.office.as_ref().filter(|(term, _)| term.ending().is_none()) {
             confirmed.send_replace(sent);
+            if !std::mem::replace(&mut self.is_announced, true) {
+                let (confirmed, heads) = (confirmed.subscribe(), self.heads.subscribe());
+                drop(self.news.send(News::Elected(Mandate { term: term.clone(), confirmed, heads })));
+            }
         }
         update(&self.secrets, Secrets::look_up(&mut self.seat)?);
         Ok(())

@@ -23,7 +23,7 @@ struct Standby<'a> {
     election: Election,
     signals: Signals,
     log: Log,
-    is_enrolled: bool,
+    port: Option<u16>,
 }
 
 pub(super) fn serve(
@@ -40,7 +40,7 @@ pub(super) fn serve(
     }
     File::create(&mark).map_err(about(&mark))?;
     let (name, election) = (address.to_string(), Election::start(address, log.clone())?);
-    let mut head = Standby { state, options, name, election, signals, log, is_enrolled: false };
+    let mut head = Standby { state, options, name, election, signals, log, port: None };
     // Each part has a runtime of its own, whose end closes its port and all its links.
     while let Some(mandate) = crate::runtime()?.block_on(head.stand_by())? {
         let term = mandate.term.clone();
@@ -60,10 +60,11 @@ impl Standby<'_> {
     async fn stand_by(&mut self) -> Result<Option<Mandate>, NodeError> {
         let unused_keys = HeadKeys::generate();
         let mut listener = None;
-        if self.is_enrolled {
+        if self.port.is_some() {
             listener = Some(listen(&self.options.listen, None, &[], &unused_keys).await?.0);
         }
         let mut told = None;
+        self.election.heads.mark_changed();
         loop {
             let Election { news, heads, secrets } = &mut self.election;
             tokio::select! {
@@ -78,7 +79,7 @@ impl Standby<'_> {
                             listen(wanted, former_port(wanted, &heads), advertise, &unused_keys).await?;
                         let port = bound.local_addr().port();
                         drop(enrolment.send(Candidate { host: host_name(), port, rank: *rank, addresses }));
-                        (self.options.listen, self.is_enrolled) = (bound.local_addr().to_string(), true);
+                        (self.options.listen, self.port) = (bound.local_addr().to_string(), Some(port));
                         listener = Some(bound);
                     }
                 },
@@ -86,11 +87,15 @@ impl Standby<'_> {
                 Ok(()) = secrets.changed() => {}
                 Some(_) = async { Some(listener.as_ref()?.accept().await) } => continue,
             }
+            let heads = self.election.heads.borrow().clone();
+            // Until another head leads, the files would promise more than there is.
+            let Some(leader) =
+                heads.leader().filter(|it| (&it.host, Some(it.port)) != (&host_name(), self.port))
+            else {
+                continue;
+            };
             publish(self.state, &self.options, &self.election, &self.log);
-            let heads = self.election.heads.borrow();
-            if let Some(leader) = heads.leader()
-                && told.replace(heads.epoch) != Some(heads.epoch)
-            {
+            if told.replace(heads.epoch) != Some(heads.epoch) {
                 let ServeOptions { listen, rank, .. } = &self.options;
                 (self.log)(&format!("standing by on {listen} with rank {rank}; {} leads", leader.name()));
             }
@@ -110,8 +115,10 @@ impl Standby<'_> {
                 tokio::select! {
                     () = signals.next() => return,
                     _ = term.ended() => return,
-                    Ok(()) = election.heads.changed() => publish(state, options, election, log),
+                    Ok(()) = election.heads.changed() => {}
+                    Ok(()) = election.secrets.changed() => {}
                 }
+                publish(state, options, election, log);
             }
         };
         lead(state, options, ledger, name.as_ref(), Tenure::Leader(mandate), until, log)
@@ -126,8 +133,7 @@ fn former_port(listen: &str, heads: &Heads) -> Option<String> {
 
 fn publish(state: &StateDir, options: &ServeOptions, election: &Election, log: &Log) {
     let (secrets, heads) = (election.secrets.borrow().clone(), election.heads.borrow().clone());
-    // Until one leads, the files would promise more than there is.
-    if let Some(secrets) = secrets.filter(|_| heads.leader().is_some())
+    if let Some(secrets) = secrets
         && let Err(error) = Identity::new(secrets, heads.addresses(), options.broker.clone()).publish(state)
     {
         log(&format!("warning: {error}"));

@@ -12,6 +12,8 @@ use super::Parent;
 use crate::Connection;
 
 const PAUSE: Duration = Duration::from_millis(250);
+/// A head that is frozen keeps its links open. The wait doubles each time, for one that is only slow.
+const FIRST_PATIENCE: Duration = Duration::from_secs(5);
 const IDLE_LINKS: usize = 4;
 
 pub(super) struct Upstream {
@@ -26,20 +28,25 @@ impl Upstream {
 
     /// Tries until there is a reply.
     pub async fn ask(&self, request: Request) -> Reply {
-        let request = Up::Client(request);
+        let (request, mut patience) = (Up::Client(request), FIRST_PATIENCE);
         loop {
             let idle = self.idle.lock().pop();
             let connection = match idle {
                 Some(connection) => Some(connection),
                 None => self.parent.dial().await.ok().map(Connection::new),
             };
-            if let Some(mut connection) = connection
-                && let Ok(reply) = connection.ask(&request).await
-            {
-                let mut idle = self.idle.lock();
-                idle.push(connection);
-                idle.truncate(IDLE_LINKS);
-                return reply;
+            if let Some(mut connection) = connection {
+                match tokio::time::timeout(patience, connection.ask(&request)).await {
+                    Ok(Ok(reply)) => {
+                        let mut idle = self.idle.lock();
+                        idle.push(connection);
+                        idle.truncate(IDLE_LINKS);
+                        return reply;
+                    }
+                    Ok(Err(_)) => {}
+                    Err(_) => patience *= 2,
+                }
+                self.idle.lock().clear();
             }
             tokio::time::sleep(PAUSE).await;
         }

@@ -139,7 +139,11 @@ async fn overtaken(route: &Route, broker: &Option<Broker>, epoch: Option<u64>) {
     tokio::time::sleep(SUSPICIOUS_SILENCE).await;
     loop {
         if let Ok(link) = dial(credentials, token.clone(), broker).await
-            && let Ok(Ok(Answer::Heads(heads))) = Connection::new(link).ask(&Up::Client(Request::Heads)).await
+            && let Ok(Ok(Ok(Answer::Heads(heads)))) = tokio::time::timeout(
+                SUSPICIOUS_SILENCE,
+                Connection::new(link).ask(&Up::Client(Request::Heads)),
+            )
+            .await
             && Some(heads.epoch) != epoch
         {
             return;

@@ -58,6 +58,27 @@ fn a_frozen_leader_is_replaced_and_stands_by_when_it_thaws() {
 }
 
 #[test]
+fn a_frozen_leader_does_not_hold_up_downloads() {
+    if lacks_postgres() {
+        return;
+    }
+    let facility = Facility::on(COMMON);
+    let leader = facility.leader(&[]);
+    let _others = [facility.standby("standby", "state", "1"), facility.worker("a", &[])];
+    let send = |text: &str| {
+        facility.write("sent", text);
+        let job = facility.submit(&["--send", "sent", "--once", "cat sent"]);
+        wait_until("it has run", || facility.tasks(&job, "state") == ["succeeded"]);
+        assert_eq!(facility.ok(&["logs", &job]), text);
+    };
+    // This leaves the worker an idle link to the leader.
+    send("before");
+    leader.signal(Signal::STOP);
+    facility.await_line("standby", "listening on");
+    send("after");
+}
+
+#[test]
 fn a_successor_with_its_own_folder_has_all_and_is_found_with_old_copies_of_the_files() {
     if lacks_postgres() {
         return;
