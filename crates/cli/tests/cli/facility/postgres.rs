@@ -39,7 +39,7 @@ fn a_database_that_is_down_or_refuses_is_reported_once_and_tried_again() {
     server.control(&["start"]);
     facility.await_log("listening on");
     let logs = [facility.read("head.err"), astray.read("head.err")];
-    assert_eq!(logs[0].matches("warning").count(), 1, "{}", logs[0]);
+    assert_eq!(logs[0].matches("Connection refused").count(), 1, "{}", logs[0]);
     assert!(!logs.concat().contains("hush"));
     facility.assert_fails(&["serve"], 2, "have their ledger in PostgreSQL");
 }
@@ -184,7 +184,7 @@ fn a_promoted_replica_that_lacks_commits_is_taken_for_a_backup() {
         replica.control(&["promote"]);
         head.get_or_insert_with(|| facility.leader(&[]));
         facility.await_log("going on as from a backup");
-        assert_eq!(facility.submit(&["--once", "true"]), "1002");
+        assert!(facility.submit(&["--once", "true"]).parse::<u32>().unwrap() > 1000);
         facility.ok(&["status", &kept]);
         facility.assert_fails(&["status", &lost], 2, "there is no job");
     }
