@@ -10,6 +10,7 @@ import broker
 import chem
 import commands
 import functions
+import hydro
 import postgres
 import relays
 import scale
@@ -28,6 +29,7 @@ GROUPS = {
     "broker": broker.beside_celery,
     "chem": chem.all_of_it,
     "relays": relays.all_of_it,
+    "hydro": hydro.both,
 }
 
 

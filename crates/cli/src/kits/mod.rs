@@ -2,6 +2,8 @@
 
 #[cfg(feature = "chem")]
 mod chem;
+#[cfg(feature = "hydro")]
+mod hydro;
 #[allow(dead_code, reason = "an engine-only build has no kit")]
 mod placement;
 
@@ -16,6 +18,10 @@ pub enum Kit {
     #[cfg(feature = "chem")]
     #[command(subcommand)]
     Chem(chem::Chem),
+    /// Multibeam sonar: from raw lines to a depth grid
+    #[cfg(feature = "hydro")]
+    #[command(subcommand)]
+    Hydro(hydro::Hydro),
 }
 
 impl Kit {
@@ -23,6 +29,8 @@ impl Kit {
         match self {
             #[cfg(feature = "chem")]
             Self::Chem(chem) => chem.perform(_directory, _program),
+            #[cfg(feature = "hydro")]
+            Self::Hydro(hydro) => hydro.perform(_directory, _program),
         }
     }
 }
@@ -31,7 +39,14 @@ pub fn tasks() -> Tasks {
     let tasks = Tasks::in_every_worker();
     #[cfg(feature = "chem")]
     let tasks = oarsman_chem::jobs::register(tasks);
+    #[cfg(feature = "hydro")]
+    let tasks = oarsman_hydro::jobs::register(tasks);
     tasks
 }
 
-pub const ESTIMATORS: &[Estimator] = &[Estimator::SIZE, Estimator::LINES];
+pub const ESTIMATORS: &[Estimator] = &[
+    Estimator::SIZE,
+    Estimator::LINES,
+    #[cfg(feature = "hydro")]
+    oarsman_hydro::jobs::PINGS,
+];

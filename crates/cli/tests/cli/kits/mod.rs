@@ -2,3 +2,5 @@
 
 #[cfg(feature = "chem")]
 mod chem;
+#[cfg(feature = "hydro")]
+mod hydro;
