@@ -106,6 +106,7 @@ def _silenced() -> Iterator[None]:
 
 def _cea(case: Case, cells: Floats, is_warm: bool) -> float:
     """Counts only the cells that converge."""
+    os.environ["GFORTRAN_UNBUFFERED_PRECONNECTED"] = "y"
     import cea
 
     reactants = cea.Mixture(list(case.reactants))
@@ -185,7 +186,7 @@ def _large() -> None:
     command, times, peaks = ["oarsman", "chem", "field", "cells.csv", *AIR.options(), "--out"], {}, {}
     for name, out in (("oarsman, to CSV", "out.csv"), ("oarsman, to NPY", "out.npy")):
         started = time.perf_counter()
-        peaks[name] = peak_mebibytes(*command, out)
+        peaks[name] = peak_mebibytes(*command, out, every=0.2)
         times[name] = time.perf_counter() - started
         assert os.path.getsize(out) > LARGE * 120
         Path("out.csv").unlink(missing_ok=True)

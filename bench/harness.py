@@ -70,13 +70,13 @@ def cluster(*worker_slots: int) -> Iterator[dict[str, str]]:
         yield {**env, "OARSMAN_CONNECT": os.path.abspath(f"{folder}/client.toml")}
 
 
-def peak_mebibytes(*command: str, at_most: float = 600) -> float:
-    """The largest sum of proportional set sizes over oarsman's processes, sampled every 20 ms."""
+def peak_mebibytes(*command: str, at_most: float = 600, every: float = 0.02) -> float:
+    """The largest sum of proportional set sizes over oarsman's processes, sampled `every` so many seconds."""
     peak, started = 0.0, time.monotonic()
     with background(*command) as process:
         while process.poll() is None and time.monotonic() - started < at_most:
             peak = max(peak, sum(map(_resident, _same_program(process.pid))))
-            time.sleep(0.02)
+            time.sleep(every)
     return peak
 
 

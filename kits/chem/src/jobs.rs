@@ -43,7 +43,7 @@ pub fn solve_batches<K: Send + 'static, B: Iterator<Item = oarsman::Result<(Batc
 ) -> oarsman::Result<impl Iterator<Item = oarsman::Result<(Solved, K)>> + use<K, B>> {
     let (keep, kept) = sync_channel(AHEAD);
     let inputs = batches.map_while(move |item| match item {
-        Ok((batch, beside)) => keep.send(Ok(beside)).ok().map(|()| batch),
+        Ok((batch, beside)) => keep.send(Ok(beside)).ok().map(|()| batch.squeezed()),
         Err(error) => keep.send(Err(error)).ok().and(None),
     });
     // A batch has no effects, and a runner that is killed is no fault of its cells.

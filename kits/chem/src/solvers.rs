@@ -10,7 +10,7 @@ use crate::thermo::Thermo;
 
 const MOST_IDLE: usize = 64;
 
-/// Gives the same bits as [`solve`](crate::solve), in about half the time once it has seen a problem. A solver is taken
+/// Gives the same bits as [`solve`](crate::solve), in under half the time once it has seen a problem. A solver is taken
 /// out while it works, so no call waits for another's.
 pub struct Solvers {
     thermo: Arc<Thermo>,

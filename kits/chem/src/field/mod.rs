@@ -79,6 +79,8 @@ struct Run {
     start: usize,
     #[serde(with = "as_bytes")]
     cells: Vec<f64>,
+    /// The last numbers of every cell, while they are left out of `cells`.
+    shared: Vec<f64>,
 }
 
 /// The answers of a batch, in its order. Those that failed are all NaN, and listed by their places in it.
@@ -90,26 +92,61 @@ pub struct Solved {
 }
 
 impl Run {
+    fn new(problem: &Problem, start: usize, cells: Vec<f64>) -> Self {
+        Self { problem: problem.clone(), start, cells, shared: Vec::new() }
+    }
+
+    fn width(&self) -> usize {
+        2 + self.problem.reactants.len() - self.shared.len()
+    }
+
     fn len(&self) -> usize {
-        self.cells.len() / (2 + self.problem.reactants.len())
+        self.cells.len() / self.width()
+    }
+
+    fn squeeze(&mut self) {
+        let (cells, Some(first)) = (self.cells.chunks_exact(self.width()), self.cells.get(..self.width()))
+        else {
+            return;
+        };
+        let varies =
+            |&place: &usize| cells.clone().any(|cell| cell[place].to_bits() != first[place].to_bits());
+        let kept = 1 + (1..first.len()).rfind(varies).unwrap_or(0);
+        self.shared.splice(..0, first[kept..].iter().copied());
+        self.cells = cells.flat_map(|cell| &cell[..kept]).copied().collect();
+    }
+
+    fn into_cells(self) -> Vec<f64> {
+        if self.shared.is_empty() {
+            return self.cells;
+        }
+        let mut cells = Vec::with_capacity(self.cells.len() + self.len() * self.shared.len());
+        self.cells.chunks(self.width()).for_each(|own| cells.extend(own.iter().chain(&self.shared)));
+        cells
     }
 }
 
 impl Batch {
     /// `cells` are as [`Solver::solve_cells`] takes them.
     pub fn of(problem: &Problem, cells: Vec<f64>) -> Self {
-        let run = Run { problem: problem.clone(), start: 0, cells };
+        let run = Run::new(problem, 0, cells);
         Self { len: run.len(), runs: vec![run], failures: Vec::new() }
     }
 
-    /// The numbers of one more cell. Says whether its problem is that of the cell before, which saves comparing them.
+    /// One more cell. `is_as_before` says that its problem is that of the cell before, which saves comparing them.
     pub fn push(&mut self, problem: &Problem, is_as_before: bool, cell: &[f64]) {
         let follows_failure = self.failures.last().is_some_and(|(place, _)| place + 1 == self.len);
         match self.runs.last_mut() {
             Some(run) if is_as_before && !follows_failure => run.cells.extend_from_slice(cell),
-            _ => self.runs.push(Run { problem: problem.clone(), start: self.len, cells: cell.into() }),
+            _ => self.runs.push(Run::new(problem, self.len, cell.into())),
         }
         self.len += 1;
+    }
+
+    /// Readies a finished batch to travel: a pressure and moles that all its cells share are kept once.
+    pub fn squeezed(mut self) -> Self {
+        self.runs.iter_mut().for_each(Run::squeeze);
+        self
     }
 
     /// A cell that could not be read.
@@ -171,10 +208,11 @@ impl FieldSolver {
             self.add_solver(&run.problem)?;
         }
         let (solver, places) = self.solvers.get_mut(&run.problem).expect("it was just added");
-        let Some(places) = places else { return Ok(solver.solve_cells(&run.cells, answers)) };
+        let (len, cells) = (run.len(), run.into_cells());
+        let Some(places) = places else { return Ok(solver.solve_cells(&cells, answers)) };
         let full_width = 1 + solver.products().len();
-        self.scratch.resize(run.len() * full_width, 0.0);
-        let failures = solver.solve_cells(&run.cells, &mut self.scratch);
+        self.scratch.resize(len * full_width, 0.0);
+        let failures = solver.solve_cells(&cells, &mut self.scratch);
         let pairs = answers.chunks_mut(1 + places.len()).zip(self.scratch.chunks(full_width));
         for (answer, full) in pairs.filter(|(_, full)| !full[0].is_nan()) {
             answer[0] = full[0];
