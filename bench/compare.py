@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import broker
+import ccd
 import chem
 import commands
 import functions
@@ -27,6 +28,7 @@ GROUPS = {
     "rust": functions.rust_calls,
     "scheduling": scheduling.both,
     "broker": broker.beside_celery,
+    "ccd": ccd.all_of_it,
     "chem": chem.all_of_it,
     "relays": relays.all_of_it,
     "hydro": hydro.both,

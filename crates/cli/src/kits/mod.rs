@@ -1,5 +1,7 @@
 //! The kits' commands, and all that the binary registers for them. Each kit is a cargo feature.
 
+#[cfg(feature = "ccd")]
+mod ccd;
 #[cfg(feature = "chem")]
 mod chem;
 #[cfg(feature = "hydro")]
@@ -14,6 +16,10 @@ use oarsman::{Directory, Estimator, Program, Result, Tasks};
 
 #[derive(Subcommand)]
 pub enum Kit {
+    /// Reduce astronomical CCD frames and mosaics
+    #[cfg(feature = "ccd")]
+    #[command(subcommand)]
+    Ccd(ccd::Ccd),
     /// Chemical equilibrium, for one mixture or millions of cells
     #[cfg(feature = "chem")]
     #[command(subcommand)]
@@ -27,6 +33,8 @@ pub enum Kit {
 impl Kit {
     pub fn perform(self, _directory: &Directory, _program: Program) -> Result<ExitCode> {
         match self {
+            #[cfg(feature = "ccd")]
+            Self::Ccd(ccd) => ccd.perform(_directory, _program),
             #[cfg(feature = "chem")]
             Self::Chem(chem) => chem.perform(_directory, _program),
             #[cfg(feature = "hydro")]
@@ -37,6 +45,8 @@ impl Kit {
 
 pub fn tasks() -> Tasks {
     let tasks = Tasks::in_every_worker();
+    #[cfg(feature = "ccd")]
+    let tasks = oarsman_ccd::jobs::register(tasks);
     #[cfg(feature = "chem")]
     let tasks = oarsman_chem::jobs::register(tasks);
     #[cfg(feature = "hydro")]

@@ -1,5 +1,7 @@
 //! The kits' commands.
 
+#[cfg(feature = "ccd")]
+mod ccd;
 #[cfg(feature = "chem")]
 mod chem;
 #[cfg(feature = "hydro")]
