@@ -32,6 +32,8 @@ pub struct RelayRole {
     pub addresses: Vec<String>,
     /// The head chose it, and may end it.
     pub is_elected: bool,
+    /// The digest of its key, without which the workers' key would be enough to be given children.
+    pub proof: [u8; 32],
 }
 
 /// The certificate and key that a relay shows its children.

@@ -39,6 +39,7 @@ pub struct Machine {
     pub rank: i32,
     pub group: Option<String>,
     pub via: Option<HostId>,
+    pub lacks_relay_key: bool,
 }
 
 impl Machine {
@@ -48,7 +49,7 @@ impl Machine {
 
     pub fn offering(capacity: Resources) -> Self {
         let (idle_timeout, time_limit, restarts_after, fails_tasks, fails_setups) = Default::default();
-        let (is_relay, rank, group, via) = Default::default();
+        let (is_relay, rank, group, via, lacks_relay_key) = Default::default();
         Self {
             capacity,
             speed: 1.0,
@@ -61,6 +62,7 @@ impl Machine {
             rank,
             group,
             via,
+            lacks_relay_key,
         }
     }
 }

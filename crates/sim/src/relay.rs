@@ -78,10 +78,15 @@ impl Cluster {
     pub(crate) fn start_relay(&mut self, host: HostId, ancestors: Option<Ancestors>) {
         let (id, via) = (WorkerId::of_relay(self.random.bits() >> 24), self.via(host));
         let clock = Clock::new(self.now, &mut self.random);
+        let proof = [u8::from(self.hosts[host].machine.lacks_relay_key); 32];
         self.trace(format_args!("r{host} starts as {id:?}"));
         let Some(process) = self.hosts[host].process.as_mut().filter(|it| it.relay.is_none()) else { return };
-        let role =
-            RelayRole { host: process.id, addresses: vec![name_of(host)], is_elected: ancestors.is_some() };
+        let role = RelayRole {
+            host: process.id,
+            addresses: vec![name_of(host)],
+            is_elected: ancestors.is_some(),
+            proof,
+        };
         let config = Config { id, name: name_of(host), place: Place::default(), role, via, ancestors };
         let core = Relay::new(clock.read(self.now), config);
         process.relay = Some(RelayProcess { id, core, clock, link: None, busy_until: self.now });

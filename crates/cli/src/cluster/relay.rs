@@ -6,6 +6,7 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use oarsman::{Directory, Error, Result};
 use oarsman_ledger::StateDir;
+use oarsman_link::Credentials;
 use oarsman_model::relay::RelayKey;
 
 use super::serve::{Serve, ledger_address};
@@ -59,7 +60,7 @@ impl TreeOptions {
     }
 
     /// Starts a standby head on a thread, if this is a relay that has the ledger.
-    pub fn stand_by(&self, directory: &Directory) -> Result<bool> {
+    pub fn stand_by(&self, directory: &Directory, join_file: &Path) -> Result<bool> {
         if !self.relay || ledger_address(self.ledger.clone())?.is_none() {
             return Ok(false);
         }
@@ -70,6 +71,10 @@ impl TreeOptions {
             Serve::standby(listen, advertise, self.ledger.clone(), self.rank, self.group_size),
             directory.clone(),
         );
+        // Workers that call through a broker must find this head there too.
+        let broker =
+            directory.broker.clone().or(Credentials::load(join_file).map_err(Error::invalid)?.broker);
+        let directory = Directory { broker, ..directory };
         std::thread::Builder::new().name("standby".into()).spawn(move || {
             head.perform(&directory)
                 .inspect_err(|error| say!("warning: this relay stands by no longer: {error}"))

@@ -127,7 +127,7 @@ impl Worker {
         }
         let join_file = self.join.unwrap_or_else(|| directory.state.join_file());
         let relay_key = self.tree.relay_key(&join_file)?;
-        let is_standby = self.tree.stand_by(directory)?;
+        let is_standby = self.tree.stand_by(directory, &join_file)?;
         let TreeOptions { via, listen, advertise, .. } = self.tree;
         Ok(run_served(
             options,

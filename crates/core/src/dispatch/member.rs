@@ -145,7 +145,12 @@ impl Member {
     }
 
     pub fn unheard(id: WorkerId, name: String, now: Moment) -> Self {
-        let relay = id.is_relay().then(|| RelayRole { host: id, addresses: Vec::new(), is_elected: false });
+        let relay = id.is_relay().then(|| RelayRole {
+            host: id,
+            addresses: Vec::new(),
+            is_elected: false,
+            proof: [0; 32],
+        });
         Self { is_unheard: true, profile: Profile { relay, ..Profile::default() }, ..Self::new(name, now) }
     }
 

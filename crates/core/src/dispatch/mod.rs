@@ -193,7 +193,11 @@ impl Dispatcher {
         self.links.contains_key(&link)
     }
 
-    pub fn hear_from(&mut self, link: LinkId) -> Option<WorkerId> {
+    pub fn hear_from_relay(&mut self, link: LinkId) -> bool {
+        self.hear_from(link).is_some_and(|child| self.members[&child].is_relay())
+    }
+
+    fn hear_from(&mut self, link: LinkId) -> Option<WorkerId> {
         let worker = self.links.get(&link).copied()?;
         self.member_mut(worker).heard = self.now;
         Some(worker)
@@ -204,12 +208,18 @@ impl Dispatcher {
         match (self.hear_from(link), message) {
             (None, FromWorker::Hello(hello)) => self.handle_hello(link, Vec::new(), *hello),
             (Some(relay), FromWorker::Joining { path, hello })
-                if path.first() == Some(&relay) && !path.contains(&hello.worker) =>
+                if self.members[&relay].is_relay()
+                    && path.first() == Some(&relay)
+                    && !path.contains(&hello.worker) =>
             {
                 self.handle_hello(link, path, *hello)
             }
-            (Some(relay), FromWorker::Group(group)) => self.handle_group(relay, *group),
-            (Some(_), FromWorker::Departed { worker, greeted, is_lost }) => {
+            (Some(relay), FromWorker::Group(group)) if self.members[&relay].is_relay() => {
+                self.handle_group(relay, *group)
+            }
+            (Some(relay), FromWorker::Departed { worker, greeted, is_lost })
+                if self.members[&relay].is_relay() =>
+            {
                 self.handle_departure(worker, greeted, is_lost)
             }
             (_, gone @ FromWorker::Gone(_)) if self.is_relay() => self.tell_parent(gone),
@@ -230,7 +240,7 @@ impl Dispatcher {
                 (self.member_mut(worker).is_draining, self.has_new_members) = (true, true)
             }
             (Some(worker), FromWorker::Goodbye { crashed }) => self.handle_goodbye(worker, crashed),
-            (Some(_), FromWorker::Hello(_) | FromWorker::Joining { .. }) | (None, _) => {
+            _ => {
                 self.handle_disconnection(link);
                 self.outbox.push(Effect::Close(link));
             }

@@ -69,7 +69,9 @@ impl Dispatcher {
             .claims
             .iter()
             .any(|claim| self.jobs.get(&claim.job).is_some_and(|job| job.needs_the_head()));
-        !is_stale && (path.is_empty() || !(may_be_stale || needs_the_head))
+        let proof = self.arrangement.as_ref().map(|it| it.proof);
+        let is_impostor = hello.profile.relay.as_ref().is_some_and(|role| Some(role.proof) != proof);
+        !is_stale && !is_impostor && (path.is_empty() || !(may_be_stale || needs_the_head))
     }
 
     pub(super) fn ancestors_along(&self, path: &[WorkerId]) -> Option<Ancestors> {

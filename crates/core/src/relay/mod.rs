@@ -190,7 +190,7 @@ impl Relay {
             FromWorker::Hello(hello) if !self.dispatcher.is_child(link) => {
                 self.ask_head(link, Vec::new(), hello)
             }
-            FromWorker::Joining { path, hello } if self.dispatcher.hear_from(link).is_some() => {
+            FromWorker::Joining { path, hello } if self.dispatcher.hear_from_relay(link) => {
                 self.ask_head(link, path, hello)
             }
             message => self.dispatcher.handle_message(link, message),

@@ -53,6 +53,8 @@ impl Desk {
                 let (durable, mut replicated) =
                     (QueueDeclareOptions { durable: true, ..Default::default() }, none());
                 replicated.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
+                // RabbitMQ 4 would drop a letter after 20 deliveries, and 3 takes no negative limit.
+                replicated.insert("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX));
                 channel.queue_declare(queue.into(), durable, replicated).await?;
                 channel.basic_consume(queue.into(), "".into(), Default::default(), none()).await
             });

@@ -17,7 +17,7 @@ use oarsman_core::head::{Arrangement, Event, Mode};
 use oarsman_exec::files::about;
 use oarsman_exec::linux::raise_open_files_limit;
 use oarsman_ledger::{Address, Ledger, LedgerError, StateDir};
-use oarsman_link::LocalListener;
+use oarsman_link::{LocalListener, token_digest};
 use oarsman_model::client::Command;
 use oarsman_model::relay::RelayKey;
 use oarsman_model::site::Site;
@@ -144,6 +144,7 @@ fn lead(
     head.event(Event::Arrange(Arrangement {
         group_size: options.group_size,
         key: RelayKey(identity.relay_key()),
+        proof: token_digest(identity.relay_key().trim()),
     }));
     let enlisted =
         Agents::enlist(&head, Some(id), &folder, identity.workers(), tls.local_addr().port(), sites);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use oarsman_core::head::LinkId;
 use oarsman_core::relay::{Config, Effect, Event, Relay};
 use oarsman_exec::linux::now;
-use oarsman_link::{Incoming, Peer, Sender, TlsListener};
+use oarsman_link::{Incoming, Peer, Sender, TlsListener, token_digest};
 use oarsman_model::client::Refusal;
 use oarsman_model::relay::{Ancestors, RelayKey, RelayRole};
 use oarsman_model::worker::{FromWorker, Place, ToWorker};
@@ -121,14 +121,22 @@ async fn serve(
     let credentials = load_credentials(join_file).map_err(io::Error::other)?;
     // A head that only this machine can reach has all its workers here.
     let is_local = |address: &String| address.parse::<SocketAddr>().is_ok_and(|it| it.ip().is_loopback());
-    let is_private = !credentials.addresses.is_empty() && credentials.addresses.iter().all(is_local);
+    let is_private = credentials.broker.is_none()
+        && host.cluster.broker.is_none()
+        && !credentials.addresses.is_empty()
+        && credentials.addresses.iter().all(is_local);
     let address = listen.as_deref().unwrap_or(if is_private { "127.0.0.1:0" } else { "0.0.0.0:0" });
     let listener = TlsListener::bind_relay(address, &credentials, &key.0)
         .await
         .map_err(|error| io::Error::other(format!("cannot listen on {address}: {error}")))?;
     say(&format!("worker {} is a relay on {}", host.name, listener.local_addr()));
     let addresses = advertised(&listener, advertise);
-    let role = RelayRole { host: host.id, addresses, is_elected: ancestors.is_some() };
+    let role = RelayRole {
+        host: host.id,
+        addresses,
+        is_elected: ancestors.is_some(),
+        proof: token_digest(key.0.trim()),
+    };
     let upstream = Arc::new(Upstream::new(Parent::Served(host.cluster.clone())));
     loop {
         let config = Config {

@@ -78,6 +78,7 @@ impl Scenario {
         self.cluster.add_worker(Machine {
             is_relay: self.has_relays && random.percent(15),
             rank: random.pick(&[0, 0, 1]),
+            lacks_relay_key: false,
             group: random.percent(10).then(|| "apart".into()),
             via: (!relays.is_empty() && random.percent(20)).then(|| random.pick(&relays)),
             capacity,

@@ -269,3 +269,11 @@ fn a_worker_leaves_a_relay_whose_echoes_come_too_late() {
         assert_eq!(cluster.attempts(job), [1], "seed {seed}");
     }
 }
+
+#[test]
+fn a_relay_without_the_key_gets_no_children() {
+    let impostor = Machine { is_relay: true, lacks_relay_key: true, ..Machine::with_cpus(1) };
+    let mut cluster = Cluster::with_machines([impostor, Machine { via: Some(0), ..Machine::with_cpus(1) }]);
+    cluster.run_for(secs(10));
+    assert_eq!(tree(&mut cluster), [(None, vec![0, 1])].into());
+}

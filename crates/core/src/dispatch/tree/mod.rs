@@ -30,6 +30,8 @@ pub struct Arrangement {
     /// The most children of one site for the head or a relay. Without it, only relays that users start have any.
     pub group_size: Option<usize>,
     pub key: RelayKey,
+    /// What each relay must show.
+    pub proof: [u8; 32],
 }
 
 /// None is the head.
