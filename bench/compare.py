@@ -16,6 +16,7 @@ import postgres
 import relays
 import scale
 import scheduling
+import web
 from harness import RELEASE, ROOT, SLOTS
 
 GROUPS = {
@@ -29,6 +30,7 @@ GROUPS = {
     "scheduling": scheduling.both,
     "broker": broker.beside_celery,
     "ccd": ccd.all_of_it,
+    "web": web.all_of_it,
     "chem": chem.all_of_it,
     "relays": relays.all_of_it,
     "hydro": hydro.both,

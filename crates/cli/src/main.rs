@@ -13,6 +13,7 @@ mod simulate;
 mod site;
 mod text;
 mod values;
+mod web;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -108,6 +109,9 @@ enum Action {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run a kit within the limits of a job that came over HTTP
+    #[command(hide = true)]
+    KitJob(web::KitJob),
     /// Serve the Python package over stdin and stdout
     #[command(hide = true)]
     Bridge(bridge::Bridge),
@@ -123,6 +127,7 @@ fn perform(Call { connect, broker, action }: Call, program: Program) -> Result<E
         Action::Submit(submit) => return submit.perform(directory),
         Action::Wait(wait) => return wait.perform(directory),
         Action::Kit(kit) => return kit.perform(directory, program),
+        Action::KitJob(job) => return job.perform(),
         Action::Status(status) => status.perform(directory),
         Action::Tasks(tasks) => tasks.perform(directory),
         Action::Logs(logs) => logs.perform(directory),

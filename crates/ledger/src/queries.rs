@@ -31,6 +31,15 @@ impl Ledger {
                 let ids = self.all(sql, values![after.map_or(0, job_key), JOBS_PER_ANSWER], read_id)?;
                 Answer::Jobs(self.sound_jobs(ids.into_iter(), &mut Vec::new())?)
             }
+            Query::Recent { before, only_unretired, most } => {
+                let sql = match only_unretired {
+                    true => "SELECT id FROM jobs WHERE stage < 2 AND id < ?1 ORDER BY id DESC LIMIT ?2",
+                    false => "SELECT id FROM jobs WHERE id < ?1 ORDER BY id DESC LIMIT ?2",
+                };
+                let (before, most) = (before.map_or(i64::MAX, job_key), JOBS_PER_ANSWER.min(*most));
+                let ids = self.all(sql, values![before, most], read_id)?;
+                Answer::Jobs(self.sound_jobs(ids.into_iter(), &mut Vec::new())?)
+            }
             Query::Latest { origin } => {
                 let id = self.one(
                     "SELECT id FROM jobs WHERE origin = ?1 ORDER BY id DESC LIMIT 1",

@@ -50,5 +50,6 @@ pub use listener::TlsListener;
 pub use local::{LocalListener, connect_local};
 pub use receiver::Receiver;
 pub use sender::Sender;
+pub use tls::provider as tls_provider;
 pub use token::{new_token, token_digest};
 pub use wire::{MAX_FRAME, WIRE_VERSION};

@@ -92,7 +92,7 @@ pub(crate) fn connector(ca: &str, worker: Option<&CertifiedKey>) -> Result<TlsCo
 
 // Newer releases of rustls deprecate ring for lacking post-quantum key exchange; it is the far lighter build.
 #[allow(deprecated)]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

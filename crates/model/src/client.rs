@@ -156,6 +156,12 @@ pub enum Query {
     Tokens,
     /// The text of [`Store::Sites`].
     SiteDefinitions,
+    /// The newest jobs below an id, newest first.
+    Recent {
+        before: Option<JobId>,
+        only_unretired: bool,
+        most: u32,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -357,7 +363,7 @@ impl Request {
         match self {
             // A hook runs as the head's user, which is more than a submitter may do.
             Self::Command(Command::Submit { jobs, .. })
-                if jobs.iter().any(|job| job.spec.on_done.is_some()) =>
+                if jobs.iter().any(|job| job.spec.on_done.is_some() && !job.spec.on_done_is_url) =>
             {
                 Role::Admin
             }

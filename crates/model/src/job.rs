@@ -42,6 +42,8 @@ pub struct JobSpec {
     pub setup: Option<Vec<u8>>,
     /// A shell line that the head runs when the job ends.
     pub on_done: Option<Vec<u8>>,
+    /// `on_done` is a URL instead, to which the head posts the job's status.
+    pub on_done_is_url: bool,
     pub staging: Staging,
     pub output: OutputOptions,
 }
@@ -118,6 +120,7 @@ impl JobSpec {
             after_each: Vec::new(),
             setup: None,
             on_done: None,
+            on_done_is_url: false,
             staging: Staging::default(),
             output: OutputOptions::default(),
         }

@@ -20,7 +20,7 @@ pub mod worker;
 
 pub use connection::Connection;
 pub use error::NodeError;
-pub use head::{HeadHandle, Notice, Notify};
+pub use head::{Activity, HeadHandle, Notice, Notify};
 pub use ownership::own_folder;
 
 /// A number that no other process will draw.

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use oarsman_model::client::NewJob;
+use oarsman_model::client::{Answer, Command, NewJob};
+use oarsman_model::{JobId, RequestId};
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
+use utoipa::openapi::{ArrayBuilder, Object, OneOfBuilder, Ref, RefOr, Schema, Type};
+use utoipa::{PartialSchema, ToSchema};
 
-use crate::{Error, Result};
+use crate::{Client, Error, ErrorKind, Result};
 
 /// Above this a float has lost digits of the whole number that was written.
 const LARGEST_EXACT: f64 = (1_u64 << 53) as f64;
@@ -17,7 +20,7 @@ pub type BuildJob = fn(&JobForm) -> Result<NewJob>;
 
 /// The fields mean what the options of `oarsman submit` do. Those that would read a file or run a command on the
 /// head's own machine are left out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobForm {
     /// A line for the shell, or a list of a program and its arguments.
@@ -52,6 +55,10 @@ pub struct JobForm {
     pub rate: Option<String>,
     pub after: Option<Setting>,
     pub after_each: Option<Setting>,
+    /// It takes more inputs until it is sealed.
+    pub open: Option<bool>,
+    /// A URL to which the head posts the job's status when it ends.
+    pub webhook: Option<String>,
 }
 
 /// Text, a number, or a list of those.
@@ -84,6 +91,46 @@ impl JobForm {
             })?;
         reader.end().map_err(|error| Error::invalid(error).about("a message holds one job"))?;
         Ok(form)
+    }
+
+    /// Makes one job however often `user` sends this form with this `id`. Also returns whether it was there before.
+    pub fn submit_once(
+        &self,
+        client: &mut Client,
+        build: BuildJob,
+        user: &str,
+        id: &str,
+    ) -> Result<(JobId, bool)> {
+        // With the form in it, two programs that both count from 1 do not lose each other's jobs.
+        let request = request_of(&(user, id, self));
+        // A head forgets requests after a while, but finds a job by its origin for as long as it keeps the job.
+        let origin = format!("form:{:032x}", request.0).into_bytes();
+        if let Some(earlier) = client.latest(&origin)? {
+            return Ok((earlier.id, true));
+        }
+        let mut job = build(self).map_err(|error| Error { kind: ErrorKind::Invalid, ..error })?;
+        (job.spec.origin, job.spec.scheduling.user) = (origin, user.into());
+        match client.ask(Command::Submit { request, jobs: vec![job] }.into())? {
+            Answer::JobIds(jobs) if jobs.len() == 1 => Ok((jobs[0], false)),
+            _ => Err(Error::engine("the head's answer does not fit the question")),
+        }
+    }
+}
+
+/// The same content gives the same id, by which a head knows a repeat.
+pub fn request_of(content: &impl Serialize) -> RequestId {
+    let digest = blake3::hash(&serde_json::to_vec(content).expect("it has only text for keys"));
+    RequestId(u128::from_le_bytes(*digest.as_bytes().first_chunk().expect("a digest has 32 bytes")))
+}
+
+impl ToSchema for Setting {}
+
+impl PartialSchema for Setting {
+    fn schema() -> RefOr<Schema> {
+        let list = ArrayBuilder::new().items(Ref::from_schema_name("Setting"));
+        let plain =
+            OneOfBuilder::new().item(Object::with_type(Type::String)).item(Object::with_type(Type::Number));
+        plain.item(list).into()
     }
 }
 

@@ -14,6 +14,7 @@ mod directory;
 mod error;
 mod estimator;
 mod form;
+pub mod lines;
 mod pool;
 mod task;
 
@@ -21,8 +22,9 @@ pub use client::{Client, JobState, Status, TaskView, Upload};
 pub use directory::Directory;
 pub use error::{Error, ErrorKind, Result};
 pub use estimator::Estimator;
-pub use form::{BuildJob, JobForm, Setting};
+pub use form::{BuildJob, JobForm, Setting, request_of};
 pub use oarsman_link::Broker;
 pub use oarsman_model as model;
+pub use oarsman_node::{Activity, HeadHandle};
 pub use pool::{Collector, Delivery, FunctionJob, Options, Pool, Runner};
 pub use task::{Failure, Program, Results, Task, Tasks, Unordered};

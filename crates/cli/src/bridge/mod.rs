@@ -191,7 +191,7 @@ fn answer_about(
         _ => {
             let status = job.client.status(job.id)?;
             let running: Vec<u32> = status.running.iter().map(|it| it.task).collect();
-            json!({ "status": crate::report::StatusLine::from(&status), "running": running })
+            json!({ "status": oarsman::lines::StatusLine::from(&status), "running": running })
         }
     })
 }

@@ -7,10 +7,12 @@ use std::time::SystemTime;
 use clap::Args;
 use oarsman::{Directory, Error, Result};
 use oarsman_ledger::{Address, LedgerError};
-use oarsman_node::NodeError;
+use oarsman_model::heads::Heads;
 use oarsman_node::serve::{ServeOptions, restore, serve};
+use oarsman_node::{HeadHandle, NodeError};
 
 use crate::text::{printable, say};
+use crate::web::WebOptions;
 
 #[derive(Args)]
 pub struct Serve {
@@ -42,6 +44,8 @@ pub struct Serve {
     /// Make relays of workers, so that no parent has more than so many children of one site
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..))]
     group_size: Option<u16>,
+    #[command(flatten)]
+    web: WebOptions,
 }
 
 #[derive(Args)]
@@ -74,17 +78,26 @@ impl Serve {
             ledger,
             rank: Some(rank),
             gateway: None,
+            web: WebOptions::default(),
             group_size,
         }
     }
 
     pub fn perform(self, directory: &Directory) -> Result<()> {
-        let Self { listen, advertise, backup, on_worker_lost, take_over, ledger, rank, group_size, gateway } =
-            self;
+        let Self {
+            listen,
+            advertise,
+            backup,
+            on_worker_lost,
+            take_over,
+            ledger,
+            rank,
+            group_size,
+            gateway,
+            web,
+        } = self;
         let broker = directory.broker.clone();
         let gateway = crate::gateway::chosen(gateway, broker.as_ref())?;
-        let on_lead =
-            Box::new(move |head| gateway.clone().map_or(Ok(()), |at| crate::gateway::open(at, head)));
         let group_size = group_size.map(usize::from);
         let ledger = ledger_address(ledger)?;
         if ledger.is_some() && backup.is_some() {
@@ -99,6 +112,14 @@ impl Serve {
         let sites = crate::site::Definitions::load(&directory.state)?.resolve()?;
         let log =
             |line: &str| say!("{} {}", humantime::format_rfc3339_seconds(SystemTime::now()), printable(line));
+        let service = web.start(directory)?;
+        service.iter().flat_map(|service| service.greeting()).for_each(|line| log(&line));
+        let for_roll = service.clone();
+        let on_roll = Box::new(move |heads: &Heads| for_roll.iter().for_each(|it| it.note_heads(heads)));
+        let on_lead = Box::new(move |head: HeadHandle| {
+            service.iter().try_for_each(|service| service.attach(head.clone()))?;
+            gateway.clone().map_or(Ok(()), |at| crate::gateway::open(at, head))
+        });
         serve(
             &directory.state,
             ServeOptions {
@@ -113,6 +134,8 @@ impl Serve {
                 group_size,
                 broker,
                 on_lead,
+                on_roll,
+                post_ending: oarsman_web::webhook::post_ending,
             },
             log,
         )

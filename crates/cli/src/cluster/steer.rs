@@ -78,15 +78,7 @@ impl Add {
 
 impl Seal {
     pub fn perform(self, directory: &Directory) -> Result<()> {
-        let mut client = directory.client_of(self.job);
-        match client.job(self.job)?.progress.intake {
-            Intake::Sealed => Ok(()),
-            Intake::Loading => {
-                Err(Error::invalid(format!("job {} has not received all its inputs", self.job))
-                    .with_help("wait, or cancel it"))
-            }
-            _ => client.add(self.job, Vec::new(), Intake::Sealed),
-        }
+        directory.client_of(self.job).seal(self.job)
     }
 }
 

@@ -66,6 +66,9 @@ pub struct ServedOptions {
     /// A shell line that the head runs when the job ends; see $OARSMAN_STATE
     #[arg(long, value_name = "CMD", help_heading = "Cluster")]
     on_done: Option<OsString>,
+    /// The head posts the job's status to this URL when it ends
+    #[arg(long, value_name = "URL", value_parser = oarsman_web::webhook::check_url, conflicts_with = "on_done", help_heading = "Cluster")]
+    webhook: Option<String>,
 }
 
 /// What a job file says for each of its jobs, and so cannot stand beside it.
@@ -125,7 +128,8 @@ impl ServedOptions {
             feed = feed.into_whole_rows();
         }
         (spec.inputs, spec.staging, spec.max_workers) = (feed.inputs().clone(), staging, self.max_workers);
-        spec.on_done = self.on_done.clone().map(OsString::into_vec);
+        spec.on_done = self.on_done.clone().or(self.webhook.clone().map(Into::into)).map(OsString::into_vec);
+        spec.on_done_is_url = self.webhook.is_some();
         Ok(Job { spec, feed })
     }
 }

@@ -5,12 +5,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
+use oarsman::lines::StatusLine;
 use oarsman::{Client, Directory, ErrorKind, JobState, Result, Status};
 use oarsman_exec::files::as_path;
 use oarsman_model::client::Store;
 use oarsman_model::{JobId, TaskSet, TaskState, only};
 
-use crate::report::{StatusLine, summary};
+use crate::report::summary;
 use crate::run::Screen;
 use crate::text::{self, say};
 use crate::values;

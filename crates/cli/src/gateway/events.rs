@@ -2,30 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use oarsman::{Client, Error, ErrorKind, JobState, Result, Status};
+use oarsman::lines::Event;
+use oarsman::{Client, Error, ErrorKind, JobState, Result};
 use oarsman_link::Desk;
 use oarsman_model::JobId;
 use oarsman_node::HeadHandle;
-use serde::Serialize;
 
 use super::{Setback, to_json};
-use crate::report::StatusLine;
 
 /// Submissions get their turn in between.
 const AT_ONCE: usize = 256;
-
-#[derive(Serialize)]
-pub struct Event {
-    ended: bool,
-    #[serde(flatten)]
-    status: StatusLine,
-}
-
-impl From<&Status> for Event {
-    fn from(status: &Status) -> Self {
-        Self { ended: status.state == JobState::Ended, status: status.into() }
-    }
-}
 
 pub struct Events {
     head: HeadHandle,

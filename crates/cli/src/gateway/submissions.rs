@@ -1,13 +1,11 @@
 //! Makes a job of a message, once however often the message comes.
 
+use oarsman::lines::Event;
 use oarsman::{Client, Error, ErrorKind, JobForm, Result};
 use oarsman_link::Letter;
-use oarsman_model::client::{Answer, Command, Query};
-use oarsman_model::{JobId, RequestId};
+use oarsman_model::JobId;
 use serde::Serialize;
 
-use super::events::Event;
-use super::to_json;
 use crate::cluster::build_job;
 
 /// Whose jobs they are, for the sharing of workers.
@@ -63,21 +61,5 @@ fn take(client: &mut Client, letter: &Letter) -> Result<(JobId, bool)> {
         Error::invalid("the message has no message_id")
             .with_help("set that property to something unique, so that a repeat can be told from a new job")
     })?;
-    // With the form in it, two programs that both count from 1 do not lose each other's jobs.
-    let digest = blake3::hash(&to_json(&(id, &form)));
-    // A head forgets requests after a while, but finds a job by its origin for as long as it keeps the job.
-    let origin = format!("gateway:{digest}").into_bytes();
-    if let Answer::Jobs(jobs) = client.ask(Query::Latest { origin: origin.clone() }.into())?
-        && let Some(earlier) = jobs.first()
-    {
-        return Ok((earlier.id, true));
-    }
-    let mut job = build_job(&form).map_err(|error| Error { kind: ErrorKind::Invalid, ..error })?;
-    (job.spec.origin, job.spec.scheduling.user) = (origin, USER.into());
-    let request =
-        RequestId(u128::from_le_bytes(*digest.as_bytes().first_chunk().expect("a digest has 32 bytes")));
-    match client.ask(Command::Submit { request, jobs: vec![job] }.into())? {
-        Answer::JobIds(jobs) if jobs.len() == 1 => Ok((jobs[0], false)),
-        _ => Err(Error::engine("the head's answer does not fit the question")),
-    }
+    form.submit_once(client, build_job, USER, id)
 }

@@ -60,3 +60,26 @@ pub const ESTIMATORS: &[Estimator] = &[
     #[cfg(feature = "hydro")]
     oarsman_hydro::jobs::PINGS,
 ];
+
+pub fn routes() -> oarsman_web::Routes {
+    let routes = oarsman_web::Routes::default();
+    #[cfg(feature = "chem")]
+    let routes = routes.and(chem::http::routes());
+    #[cfg(feature = "hydro")]
+    let routes = routes.and(hydro::http::routes());
+    #[cfg(feature = "ccd")]
+    let routes = routes.and(ccd::http::routes());
+    routes
+}
+
+/// Refuses a kit's command line that came over HTTP, before it becomes a job.
+#[allow(dead_code, reason = "an engine-only build has no kit")]
+fn vet(arguments: &[String]) -> Result<()> {
+    let parser = Kit::augment_subcommands(clap::Command::new("kit")).no_binary_name(true);
+    parser.try_get_matches_from(arguments).map(drop).map_err(|error| {
+        let text = error.to_string();
+        let cause =
+            text.lines().take_while(|line| !line.is_empty()).map(str::trim).collect::<Vec<_>>().join(" ");
+        oarsman::Error::invalid(cause.trim_start_matches("error: ").replace("'--", "'"))
+    })
+}

@@ -1,14 +1,12 @@
 //! `oarsman status` and `oarsman jobs`.
 
 use std::io::Write;
-use std::time::{Duration, UNIX_EPOCH};
 
 use clap::Args;
-use oarsman::{Directory, JobState, Result, Status};
+use oarsman::lines::StatusLine;
+use oarsman::{Directory, JobState, Result};
 use oarsman_model::{Intake, JobId};
-use serde::Serialize;
 
-use super::summary;
 use crate::text::{self, Listing, say};
 use crate::values;
 
@@ -26,57 +24,6 @@ pub struct Jobs {
     /// Print a JSON object on a line for each job
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Serialize)]
-pub struct StatusLine {
-    id: String,
-    state: &'static str,
-    total: u32,
-    succeeded: u32,
-    failed: u32,
-    cancelled: u32,
-    skipped: u32,
-    running: usize,
-    waiting: u32,
-    name: Option<String>,
-    command: String,
-    folder: String,
-    submitted: String,
-    seconds: f64,
-    seconds_left: Option<f64>,
-    cpu_seconds: f64,
-    peak_memory: u64,
-    remark: Option<String>,
-}
-
-impl From<&Status> for StatusLine {
-    fn from(status: &Status) -> Self {
-        let (record, progress) = (&status.record, &status.record.progress);
-        Self {
-            id: record.id.to_string(),
-            state: status.state_name(),
-            total: progress.total,
-            succeeded: progress.succeeded(),
-            failed: progress.failed.len(),
-            cancelled: progress.cancelled.len(),
-            skipped: progress.skipped.len(),
-            running: status.running.len(),
-            waiting: status.waiting(),
-            name: record.spec.name.clone(),
-            command: record.spec.label(),
-            folder: String::from_utf8_lossy(&record.spec.folder).into(),
-            submitted: humantime::format_rfc3339_seconds(
-                UNIX_EPOCH + Duration::from_millis(record.submitted_at),
-            )
-            .to_string(),
-            seconds: status.elapsed().as_secs_f64(),
-            seconds_left: status.time_left.map(|time| time.as_secs_f64()),
-            cpu_seconds: progress.spent.cpu_micros as f64 / 1e6,
-            peak_memory: progress.spent.peak_kib * 1024,
-            remark: summary::remark(progress),
-        }
-    }
 }
 
 impl ShowStatus {
@@ -123,7 +70,7 @@ impl ShowStatus {
                 text::bytes(line.peak_memory)
             )?;
         }
-        line.remark.iter().try_for_each(|remark| writeln!(out, "  note     {remark}"))?;
+        line.remark.iter().try_for_each(|remark| writeln!(out, "  note     {}", text::printable(remark)))?;
         match (status.state, job) {
             (JobState::Interrupted, JobId::Run(_)) if status.record.progress.intake == Intake::Loading => {
                 writeln!(out, "  note     it stopped before its inputs were stored; run it again")?

@@ -3,16 +3,16 @@
 use std::io::{self, Write};
 
 use clap::Args;
+use oarsman::lines::{LogLine, TaskLine};
 use oarsman::{Client, Directory, Result, Status, TaskView};
 use oarsman_model::{
     Captured, Destination, JobId, JobSpec, OutputPlace, Stream, TaskSet, TaskState, Verdict, only,
     task_number,
 };
 use oarsman_node::printer::Printer;
-use serde::Serialize;
 
 use super::summary;
-use super::tasks::{Chosen, TaskLine};
+use super::tasks::Chosen;
 use crate::run::Screen;
 use crate::text::{self, say};
 
@@ -32,15 +32,6 @@ pub struct Logs {
     /// Print a JSON object on a line for each task, with `stdout` and `stderr`
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Serialize)]
-struct LogLine<'a> {
-    #[serde(flatten)]
-    task: TaskLine<'a>,
-    stdout: String,
-    stderr: String,
-    is_partial: bool,
 }
 
 /// Prints tasks' streams on the same streams of this process.

@@ -9,8 +9,8 @@ mod tasks;
 mod workers;
 
 pub use heads::Heads;
-pub use jobs::{Jobs, ShowStatus, StatusLine};
+pub use jobs::{Jobs, ShowStatus};
 pub use logs::{Logs, follow_output};
-pub use performance::Report;
+pub use performance::{Figures, Report, figures_of};
 pub use tasks::Tasks;
-pub use workers::{Explain, Workers};
+pub use workers::{Explain, Workers, reasons};

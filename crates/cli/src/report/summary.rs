@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use oarsman::lines::{self, cut_off};
 use oarsman::{Client, Result, Status, TaskView};
 use oarsman_model::{Halt, Intake, JobId, Progress, only, task_number};
 
@@ -35,16 +36,8 @@ pub fn tally(progress: &Progress) -> String {
     )
 }
 
-/// What the counts do not tell.
 pub fn remark(progress: &Progress) -> Option<String> {
-    let is_cut_off = progress.intake == Intake::CutOff;
-    match &progress.halt {
-        Some(halt @ Halt::TooManyFailures) if is_cut_off => {
-            Some(format!("the job stopped because {halt}; {}", cut_off(progress)))
-        }
-        Some(halt) => Some(format!("the job stopped because {}", text::printable(&halt.to_string()))),
-        None => is_cut_off.then(|| cut_off(progress)),
-    }
+    lines::remark(progress).map(|remark| text::printable(&remark))
 }
 
 /// Names the parents that kept tasks from running.
@@ -69,10 +62,6 @@ pub fn why_skipped(client: &mut Client, status: &Status) -> Result<Vec<String>> 
         }
     }
     Ok(reasons)
-}
-
-fn cut_off(progress: &Progress) -> String {
-    format!("its input was cut off: nothing after input {} was stored or run", progress.total)
 }
 
 /// For a run that was stopped before its job ended.

@@ -1,11 +1,9 @@
 //! `oarsman tasks`.
 
-use std::borrow::Cow;
-
 use clap::Args;
-use oarsman::{Client, Directory, Result, Status, TaskView};
-use oarsman_model::{Outcome, TaskSet, only, task_number};
-use serde::Serialize;
+use oarsman::lines::TaskLine;
+use oarsman::{Client, Directory, Result, Status};
+use oarsman_model::{TaskSet, only};
 
 use crate::text::{self, Listing, or_dash};
 use crate::values::Selection;
@@ -47,46 +45,6 @@ pub struct Tasks {
     /// Print a JSON object on a line for each task
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Serialize)]
-pub struct TaskLine<'a> {
-    task: u64,
-    /// The values, joined by spaces.
-    input: String,
-    values: Vec<Cow<'a, str>>,
-    state: &'static str,
-    exit_code: Option<i32>,
-    attempts: u32,
-    worker: Option<&'a str>,
-    seconds: Option<f64>,
-    cpu_seconds: Option<f64>,
-    peak_memory: Option<u64>,
-    cause: Option<String>,
-}
-
-impl<'a> From<&TaskView<'a>> for TaskLine<'a> {
-    fn from(task: &TaskView<'a>) -> Self {
-        let result = task.result.filter(|_| task.running.is_none());
-        let values: Vec<_> = task.input.iter().map(|value| String::from_utf8_lossy(value)).collect();
-        Self {
-            task: task_number(task.task),
-            input: values.join(" "),
-            values,
-            state: task.state.name(),
-            exit_code: result.and_then(|it| it.outcome.exit_code()),
-            attempts: task.attempts,
-            worker: task.worker,
-            seconds: task
-                .running
-                .map(|it| it.time)
-                .or(result.map(|it| it.task_time()))
-                .map(|time| time.as_secs_f64()),
-            cpu_seconds: result.map(|it| it.usage.cpu_micros as f64 / 1e6 / f64::from(it.count)),
-            peak_memory: result.map(|it| it.usage.peak_kib * 1024),
-            cause: result.filter(|it| it.outcome != Outcome::SUCCESS).map(|it| it.outcome.to_string()),
-        }
-    }
 }
 
 impl Tasks {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use clap::Args;
-use oarsman::{Directory, JobState, Result};
+use oarsman::lines::WorkerLine;
+use oarsman::{Client, Directory, JobState, Result};
 use oarsman_model::JobId;
-use oarsman_model::client::{WorkerState, WorkerView};
-use serde::Serialize;
+use oarsman_model::client::WorkerView;
 
 use super::summary;
 use crate::text::{self, Listing, or_dash};
@@ -29,59 +29,14 @@ pub struct Explain {
     json: bool,
 }
 
-#[derive(Serialize)]
-struct WorkerLine<'a> {
-    name: &'a str,
-    state: &'static str,
-    parent: &'a str,
-    relay: bool,
-    running: u32,
-    cpus: f64,
-    memory: u64,
-    gpus: f64,
-    resources: BTreeMap<&'a str, f64>,
-    allocation: Option<&'a str>,
-    speed: f32,
-    cpus_elsewhere: f32,
-    load: f32,
-    free_memory: u64,
-    seconds_left: Option<f64>,
-}
-
 impl Workers {
     pub fn perform(self, directory: &Directory) -> Result<()> {
         let mut workers = directory.served().workers()?;
         workers.sort_by(|a, b| a.name.cmp(&b.name));
-        for gone in workers.iter_mut().filter(|it| matches!(it.state, WorkerState::Left | WorkerState::Lost))
-        {
-            gone.time_left = None;
-        }
         let mut listing =
             Listing::new(self.json, "NAME\tSTATE\tRUNNING\tSPEED\tLOAD\tFREE\tTIME LEFT\tOFFERS")?;
         for (twig, worker) in as_tree(&workers) {
-            let line = WorkerLine {
-                name: &worker.name,
-                state: worker.state.name(),
-                parent: worker.parent.as_deref().unwrap_or("head"),
-                relay: worker.is_relay,
-                running: worker.running,
-                cpus: worker.capacity.cpus.as_f64(),
-                memory: worker.capacity.memory,
-                gpus: worker.capacity.gpus.as_f64(),
-                resources: worker
-                    .capacity
-                    .named
-                    .iter()
-                    .map(|(name, amount)| (name.as_str(), amount.as_f64()))
-                    .collect(),
-                allocation: worker.allocation.as_deref(),
-                speed: worker.speed,
-                cpus_elsewhere: worker.vitals.cpus_elsewhere,
-                load: worker.vitals.load,
-                free_memory: worker.vitals.free_memory,
-                seconds_left: worker.time_left.map(|time| time.as_secs_f64()),
-            };
-            listing.push(&line, |line| {
+            listing.push(&WorkerLine::from(worker), |line| {
                 vec![
                     format!("{twig}{}", line.name),
                     line.state.into(),
@@ -89,7 +44,7 @@ impl Workers {
                     format!("{:.2}", line.speed),
                     format!("{:.1}", line.load),
                     text::bytes(line.free_memory),
-                    or_dash(worker.time_left.map(text::duration)),
+                    or_dash(line.seconds_left.map(text::seconds)),
                     worker.capacity.to_string(),
                 ]
             })?;
@@ -128,22 +83,7 @@ fn as_tree(workers: &[WorkerView]) -> Vec<(String, &WorkerView)> {
 impl Explain {
     pub fn perform(self, directory: &Directory) -> Result<()> {
         let job = values::job_or_latest(self.job, directory)?;
-        let mut client = directory.client_of(job);
-        let status = client.status(job)?;
-        let reasons = match (status.state, job) {
-            (JobState::Interrupted, JobId::Run(_)) => {
-                vec![format!("it was interrupted; `oarsman resume {job}` goes on")]
-            }
-            (JobState::Interrupted, JobId::Served(_)) => {
-                vec!["no head is running; `oarsman serve` goes on".into()]
-            }
-            (JobState::Ended, _) => {
-                let ending = format!("it has ended: {}", summary::tally(&status.record.progress));
-                let skips = summary::why_skipped(&mut client, &status)?;
-                [ending].into_iter().chain(summary::remark(&status.record.progress)).chain(skips).collect()
-            }
-            _ => client.explain(job)?,
-        };
+        let reasons = reasons(&mut directory.client_of(job), job)?;
         let mut out = text::stdout();
         if self.json {
             text::write_json(&mut out, &serde_json::json!({ "id": job.to_string(), "reasons": reasons }))?;
@@ -152,4 +92,23 @@ impl Explain {
         }
         Ok(out.flush()?)
     }
+}
+
+/// Why a job's tasks wait, or how it ended.
+pub fn reasons(client: &mut Client, job: JobId) -> Result<Vec<String>> {
+    let status = client.status(job)?;
+    Ok(match (status.state, job) {
+        (JobState::Interrupted, JobId::Run(_)) => {
+            vec![format!("it was interrupted; `oarsman resume {job}` goes on")]
+        }
+        (JobState::Interrupted, JobId::Served(_)) => {
+            vec!["no head is running; `oarsman serve` goes on".into()]
+        }
+        (JobState::Ended, _) => {
+            let ending = format!("it has ended: {}", summary::tally(&status.record.progress));
+            let skips = summary::why_skipped(client, &status)?;
+            [ending].into_iter().chain(summary::remark(&status.record.progress)).chain(skips).collect()
+        }
+        _ => client.explain(job)?,
+    })
 }

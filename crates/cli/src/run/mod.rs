@@ -27,6 +27,9 @@ pub struct Run {
     /// How much of a named resource this machine has
     #[arg(long, value_name = "NAME=N", value_parser = values::named_amount, help_heading = "Resources")]
     offer: Vec<(String, Amount)>,
+    /// Show the run on a dashboard at this port; 0 picks one
+    #[arg(long, value_name = "[HOST:]PORT", value_parser = oarsman_web::address)]
+    http: Option<std::net::SocketAddr>,
     #[command(flatten)]
     port: Port,
 }
@@ -50,6 +53,9 @@ pub struct Resume {
     /// No progress bar and no closing summary
     #[arg(short, long)]
     quiet: bool,
+    /// Show the run on a dashboard at this port; 0 picks one
+    #[arg(long, value_name = "[HOST:]PORT", value_parser = oarsman_web::address)]
+    http: Option<std::net::SocketAddr>,
     #[command(flatten)]
     port: Port,
 }
@@ -80,6 +86,7 @@ impl Run {
             say!("there are no inputs, so nothing was run");
             return Ok(ExitCode::SUCCESS);
         };
+        let dashboard = crate::web::for_run(self.http, directory)?;
         let (mut screen, printer) = Screen::open(&spec, false, self.job.quiet)?;
         if feed.is_typed() {
             screen.forgo_bar();
@@ -97,6 +104,7 @@ impl Run {
             screen,
             printer,
             opening,
+            dashboard,
         });
         let has_nothing_to_resume = |record: oarsman_model::JobRecord| record.progress.total == 0;
         if outcome.is_err()
@@ -139,6 +147,7 @@ impl Resume {
             ledger.change_spec(spec.clone())?;
         }
         progress.apply(&Change::Reopened { failed: self.failed });
+        let dashboard = crate::web::for_run(self.http, directory)?;
         let (screen, printer) = Screen::open(&spec, true, self.quiet)?;
         let opening = Opening::Resume { failed: self.failed, cut_off: progress.takes_inputs() };
         supervisor::supervise(Plan {
@@ -150,13 +159,14 @@ impl Resume {
             screen,
             printer,
             opening,
+            dashboard,
         })
     }
 
     fn resume_served(&self, id: JobId, directory: &Directory) -> Result<ExitCode> {
-        if self.jobs.is_some() || !self.offer.is_empty() || self.take_over {
+        if self.jobs.is_some() || !self.offer.is_empty() || self.take_over || self.http.is_some() {
             return Err(Error::invalid(format!(
-                "job {id} is served; -j, --offer and --take-over are for jobs of `oarsman run`"
+                "job {id} is served; -j, --offer, --http and --take-over are for jobs of `oarsman run`"
             )));
         }
         let mut client = directory.served();

@@ -37,6 +37,7 @@ pub struct Plan {
     pub screen: Screen,
     pub printer: Printer,
     pub opening: Opening,
+    pub dashboard: Option<Arc<oarsman_web::Service>>,
 }
 
 pub enum Opening {
@@ -73,7 +74,7 @@ struct Supervisor {
 }
 
 pub fn supervise(
-    Plan { state, ledger, spec, progress, worker, screen, printer, opening }: Plan,
+    Plan { state, ledger, spec, progress, worker, screen, printer, opening, dashboard }: Plan,
 ) -> Result<ExitCode> {
     let (started, job) = (Instant::now(), ledger.job);
     let (events, inbox) = mpsc::channel();
@@ -84,6 +85,7 @@ pub fn supervise(
     let mut signals = signal_hook::iterator::Signals::new(heeded)?;
     let notify = Arc::new(move |notice| drop(for_head.send(Event::Notice(notice))));
     let run = LocalRun::start(ledger, RunOptions { spec, progress, worker, printer, notify })?;
+    dashboard.iter().try_for_each(|service| service.attach(run.head.clone()))?;
     let mut client = Client::from(run.head.clone());
     let mut supervisor = Supervisor {
         client: client.clone(),

@@ -11,6 +11,7 @@ use oarsman_ledger::StateDir;
 use oarsman_model::client::Store;
 use oarsman_model::site::{Access, Site, Via};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::values;
 
@@ -19,7 +20,7 @@ const DEFAULT_MAX_JOBS: u32 = 4;
 const MOST_JOBS: u32 = 10_000;
 const MOST_NODES: u32 = 10_000;
 
-#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 enum System {
     Slurm,
@@ -30,7 +31,7 @@ enum System {
     Shell,
 }
 
-#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[derive(Args, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Definition {
     /// The batch system, or `shell` for a plain host

@@ -1,6 +1,7 @@
 //! `oarsman site`.
 
 mod definition;
+mod line;
 mod preview;
 
 use std::io::Write;
@@ -17,8 +18,8 @@ use oarsman_sites::Gateway;
 use serde_json::json;
 
 use crate::text::{self, Listing, or_dash, say};
-use definition::Definition;
-pub use definition::Definitions;
+pub use definition::{Definition, Definitions};
+pub use line::SiteLine;
 pub use preview::{check_fit, show_plan};
 
 #[derive(Subcommand)]
@@ -90,7 +91,7 @@ impl SiteAction {
     }
 }
 
-fn edit(
+pub fn edit(
     directory: &Directory,
     resumed: Option<String>,
     change: impl FnOnce(&mut Definitions) -> Result<()>,
@@ -113,42 +114,23 @@ fn list(directory: &Directory, json: bool) -> Result<()> {
         Err(error) if error.kind == ErrorKind::Unreachable && !directory.is_remote() => Vec::new(),
         views => views?,
     };
-    let names: std::collections::BTreeSet<&String> =
-        definitions.site.keys().chain(views.iter().map(|view| &view.name)).collect();
     let mut listing =
         Listing::new(json, "NAME\tVIA\tHOST\tCPUS\tMAX JOBS\tMAX TIME\tRUNNING\tPENDING\tQUEUE WAIT\tSTATE")?;
-    for name in names {
-        let (definition, view) = (definitions.site.get(name), views.iter().find(|view| view.name == *name));
-        let site = definition.map(|it| it.resolve(name)).transpose()?;
-        let site = site.as_ref();
-        let is_paused = view.map_or(site.is_some_and(|it| it.is_paused), |view| view.is_paused);
-        let (state, note) =
-            (if is_paused { "paused" } else { "active" }, view.and_then(|view| view.hindrance.clone()));
-        let (via, host, wait) = (
-            definition.map(Definition::via_name),
-            site.and_then(|it| it.access.ssh.clone()),
-            view.and_then(|it| it.queue_wait),
-        );
-        let (cpus, max_jobs, max_time) =
-            (site.map(|it| it.cpus), site.map(|it| it.max_jobs), site.map(|it| it.max_time));
-        let (running, pending) = view.map_or((0, 0), |view| (view.running, view.pending));
-        let line = json!({
-            "name": name, "via": via, "ssh": host, "cpus": cpus, "max_jobs": max_jobs, "max_seconds": max_time.map(|it| it.as_secs()),
-            "state": state, "running": running, "pending": pending, "queue_wait": wait.map(|it| it.as_secs_f64()), "note": note,
-        });
-        let cells = [
-            name.clone(),
-            or_dash(via),
-            or_dash(host),
-            or_dash(cpus),
-            or_dash(max_jobs),
-            or_dash(max_time.map(text::duration)),
-            running.to_string(),
-            pending.to_string(),
-            or_dash(wait.map(text::duration)),
-            note.unwrap_or(state.into()),
-        ];
-        listing.push(&line, |_| cells.into())?;
+    for line in SiteLine::all(&definitions, &views)? {
+        listing.push(&line, |line| {
+            vec![
+                line.name.clone(),
+                or_dash(line.via.as_ref()),
+                or_dash(line.ssh.as_ref()),
+                or_dash(line.cpus),
+                or_dash(line.max_jobs),
+                or_dash(line.max_seconds.map(Duration::from_secs).map(text::duration)),
+                line.running.to_string(),
+                line.pending.to_string(),
+                or_dash(line.queue_wait.map(text::seconds)),
+                line.note.as_deref().unwrap_or(line.state).into(),
+            ]
+        })?;
     }
     Ok(listing.finish()?)
 }

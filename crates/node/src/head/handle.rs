@@ -1,7 +1,7 @@
 //! The way in to a running head, for its connections and for the process that started it.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, mpsc as sync_mpsc};
 use std::time::Duration;
 
@@ -64,6 +64,7 @@ pub struct HeadHandle {
     batches: sync_mpsc::Sender<Batch>,
     notify: Notify,
     links_made: Arc<AtomicU64>,
+    has_closed: Arc<AtomicBool>,
     roles: Arc<Mutex<HashMap<[u8; 32], Holder>>>,
     pub(super) runtime: tokio::runtime::Handle,
     pub(super) changed: Arc<super::changes::ChangedJobs>,
@@ -100,6 +101,7 @@ impl HeadHandle {
             roles,
             runtime,
             changed: Arc::default(),
+            has_closed: Arc::default(),
         };
         handle.read_tokens()?;
         Ok(handle)
@@ -245,7 +247,8 @@ impl HeadHandle {
         Ok(())
     }
 
-    pub(super) fn holder_of(&self, token: &str) -> Option<Holder> {
+    /// It never waits for the ledger.
+    pub fn holder_of(&self, token: &str) -> Option<Holder> {
         self.roles.lock().get(&oarsman_link::token_digest(token)).cloned()
     }
 
@@ -264,6 +267,7 @@ impl HeadHandle {
 
     /// Closes the ledger and gives up its folder, after the commit that is under way.
     pub(crate) fn close(&self) {
+        self.has_closed.store(true, Ordering::Relaxed);
         // A commit may be waiting for a database that is away.
         self.mandate.iter().for_each(|it| it.term.end(crate::serve::STOPPED));
         self.agents.lock().take();
@@ -273,8 +277,14 @@ impl HeadHandle {
         self.commit(Batch { writes: Vec::new(), commit: None, done: None });
     }
 
-    pub(super) fn is_confirmed(&self) -> bool {
+    /// Whether the ledger has confirmed lately that this head leads.
+    pub fn is_confirmed(&self) -> bool {
         self.mandate.as_ref().is_none_or(Mandate::is_confirmed)
+    }
+
+    /// Whether it has stopped, or no longer leads.
+    pub fn is_closed(&self) -> bool {
+        self.has_closed.load(Ordering::Relaxed)
     }
 
     /// Returns when no other head can have led for long.

@@ -20,6 +20,7 @@ use oarsman_model::worker::ToWorker;
 use oarsman_model::{Down, JobId, JobSpec, Progress, Write};
 use tokio::sync::{mpsc, oneshot};
 
+pub use changes::Activity;
 use committer::Batch;
 pub(crate) use committer::{Committer, Gate, Replica};
 use courier::Errand;

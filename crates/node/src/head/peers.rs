@@ -1,7 +1,7 @@
 //! Serves one link: lets its peer do what its key or token allows, and nothing else.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use oarsman_core::head::Event;
 use oarsman_exec::files::as_path;
@@ -13,6 +13,7 @@ use oarsman_model::{Down, Up};
 use super::{HeadHandle, Input, Notice};
 
 const UNKNOWN_TOKEN: &str = "this token is unknown or has been revoked";
+const LONGEST_DOUBT: Duration = Duration::from_secs(3);
 
 /// Takes what a listener accepted. A slow handshake delays nobody else.
 pub(crate) async fn accept(head: &HeadHandle, incoming: io::Result<Incoming>) {
@@ -69,7 +70,27 @@ pub(crate) async fn attend(head: HeadHandle, peer: Peer, link: Link) {
     worker_link.into_iter().for_each(|link| head.event(Event::Disconnected(link)));
 }
 
-async fn serve(head: &HeadHandle, peer: &Peer, mut request: Request) -> Reply {
+async fn serve(head: &HeadHandle, peer: &Peer, request: Request) -> Reply {
+    head.request(permitted(head, peer, request)?).await
+}
+
+impl HeadHandle {
+    /// As if it came over a link with this token, or else from the owner. For threads outside the runtime.
+    pub fn ask_for(&self, token: Option<String>, request: Request) -> Reply {
+        let peer = token.map_or(Peer::Owner, |token| Peer::Client { token });
+        let reply = self.ask(permitted(self, &peer, request)?);
+        let asked = Instant::now();
+        while !self.is_confirmed() {
+            if self.is_closed() || asked.elapsed() > LONGEST_DOUBT {
+                return Err(Refusal::Unable("this head cannot confirm that it still leads".into()));
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        reply
+    }
+}
+
+fn permitted(head: &HeadHandle, peer: &Peer, mut request: Request) -> Result<Request, Refusal> {
     // Looked up each time, so that revoking a token also ends its use on open links.
     let (user, role) = match peer {
         Peer::Owner => (crate::serve::OWNER.into(), Role::Admin),
@@ -96,7 +117,7 @@ async fn serve(head: &HeadHandle, peer: &Peer, mut request: Request) -> Reply {
             spec.staging.head_delivers = role == Role::Admin && as_path(&spec.folder).is_dir();
         }
     }
-    head.request(request).await
+    Ok(request)
 }
 
 /// `name` is that of the link's own worker or relay, once it is known.

@@ -61,6 +61,9 @@ pub struct ServeOptions {
     pub broker: Option<oarsman_link::Broker>,
     /// Called each time that this process begins to lead, to start what else serves beside its head.
     pub on_lead: Box<dyn Fn(crate::HeadHandle) -> std::io::Result<()>>,
+    /// Called when the heads of a shared ledger change.
+    pub on_roll: Box<dyn Fn(&oarsman_model::heads::Heads)>,
+    pub post_ending: hooks::PostEnding,
 }
 
 /// They outlive the runtime that they were made on, and are heard on any other.
@@ -167,7 +170,7 @@ fn lead(
             });
         }
         let to_remember = remember_jobs(state.clone(), head.clone())?;
-        let hooks = Hooks::new(head.clone(), options.on_worker_lost.clone());
+        let hooks = Hooks::new(head.clone(), options.on_worker_lost.clone(), options.post_ending);
         let mut last_warning: Option<Instant> = None;
         loop {
             let incoming = tokio::select! {

@@ -133,6 +133,7 @@ fn former_port(listen: &str, heads: &Heads) -> Option<String> {
 
 fn publish(state: &StateDir, options: &ServeOptions, election: &Election, log: &Log) {
     let (secrets, heads) = (election.secrets.borrow().clone(), election.heads.borrow().clone());
+    (options.on_roll)(&heads);
     if let Some(secrets) = secrets
         && let Err(error) = Identity::new(secrets, heads.addresses(), options.broker.clone()).publish(state)
     {

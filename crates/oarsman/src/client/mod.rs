@@ -59,6 +59,11 @@ impl Client {
         Self { carrier: Carrier::new(route), patience: PATIENCE }
     }
 
+    /// To a head in this process, which allows it what the token may do; without one, what the owner may.
+    pub fn on_behalf(head: HeadHandle, token: Option<String>) -> Self {
+        Self::new(Route::OnBehalf { head, token })
+    }
+
     pub(crate) fn through(mut self, broker: Option<crate::Broker>) -> Self {
         self.carrier.broker = broker;
         self
@@ -110,6 +115,16 @@ impl Client {
         self.order(Command::Add { request: new_request(), job, pages, intake })
     }
 
+    /// Says that an open job gets no more tasks.
+    pub fn seal(&mut self, job: JobId) -> Result<()> {
+        match self.job(job)?.progress.intake {
+            Intake::Sealed => Ok(()),
+            Intake::Loading => Err(Error::invalid(format!("job {job} has not received all its inputs"))
+                .with_help("wait, or cancel it")),
+            _ => self.add(job, Vec::new(), Intake::Sealed),
+        }
+    }
+
     /// Without `tasks`, the whole job.
     pub fn cancel(&mut self, job: JobId, tasks: Option<Span>) -> Result<()> {
         self.order(Command::Cancel { job, tasks })
@@ -143,7 +158,18 @@ impl Client {
         Ok(ask!(self, Query::Jobs { after }, Jobs))
     }
 
-    pub(crate) fn latest(&mut self, origin: &[u8]) -> Result<Option<JobRecord>> {
+    /// Newest first. The unretired are those under way, and those whose hook is still to run.
+    pub fn recent(
+        &mut self,
+        before: Option<JobId>,
+        only_unretired: bool,
+        most: u32,
+    ) -> Result<Vec<JobRecord>> {
+        Ok(ask!(self, Query::Recent { before, only_unretired, most }, Jobs))
+    }
+
+    /// The newest job that has this origin.
+    pub fn latest(&mut self, origin: &[u8]) -> Result<Option<JobRecord>> {
         Ok(ask!(self, Query::Latest { origin: origin.into() }, Jobs).pop())
     }
 

@@ -21,6 +21,11 @@ const SUSPICIOUS_SILENCE: Duration = Duration::from_millis(1500);
 #[derive(Clone)]
 pub(crate) enum Route {
     InProcess(HeadHandle),
+    /// With the checks that a link gets. Without a token, for the owner.
+    OnBehalf {
+        head: HeadHandle,
+        token: Option<String>,
+    },
     /// The owner of this ledger's folder. One on another host is reached with the credentials, if there are any.
     Folder {
         folder: PathBuf,
@@ -57,12 +62,15 @@ impl Carrier {
 
     /// Whether the last answer came from a living head.
     pub fn has_head(&self) -> bool {
-        self.connection.is_some() || matches!(self.route, Route::InProcess(_))
+        self.connection.is_some() || matches!(self.route, Route::InProcess(_) | Route::OnBehalf { .. })
     }
 
     pub fn deliver(&mut self, request: &Request) -> Result<Delivery> {
         if let Route::InProcess(head) = &self.route {
             return Ok(Delivery::Answered(head.ask(request.clone())));
+        }
+        if let Route::OnBehalf { head, token } = &self.route {
+            return Ok(Delivery::Answered(head.ask_for(token.clone(), request.clone())));
         }
         let runtime = self.runtime.take().map_or_else(oarsman_node::runtime, Ok)?;
         let delivery = runtime.block_on(self.deliver_over_link(request));
@@ -102,7 +110,7 @@ impl Carrier {
             (None, Route::Network { credentials, token }) => {
                 Connection::new(dial(credentials, token.clone(), &self.broker).await?)
             }
-            (None, Route::InProcess(_)) => unreachable!("it needs no link"),
+            (None, Route::InProcess(_) | Route::OnBehalf { .. }) => unreachable!("it needs no link"),
         };
         let Self { route, roll, broker, .. } = self;
         let epoch = roll.as_ref().map(|(heads, _)| heads.epoch);

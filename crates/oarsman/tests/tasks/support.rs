@@ -107,6 +107,8 @@ pub fn play_role(program: Program) {
             let options = ServeOptions {
                 broker: None,
                 on_lead: Box::new(|_| Ok(())),
+                on_roll: Box::new(|_| {}),
+                post_ending: |_, _, _| Ok(()),
                 group_size: None,
                 sites: Vec::new(),
                 listen: "127.0.0.1:0".into(),

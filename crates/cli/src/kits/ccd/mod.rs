@@ -3,6 +3,7 @@
 mod calibration;
 mod combine;
 mod generate;
+pub mod http;
 mod reduce;
 
 use std::path::Path;

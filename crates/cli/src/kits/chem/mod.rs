@@ -1,6 +1,7 @@
 //! `oarsman chem`: chemical equilibrium.
 
 mod field;
+pub mod http;
 mod numbers;
 mod pipe;
 mod plate;

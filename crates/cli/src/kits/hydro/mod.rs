@@ -3,6 +3,7 @@
 mod account;
 mod estimate;
 mod generate;
+pub mod http;
 mod options;
 mod process;
 

@@ -5,12 +5,13 @@ use std::rc::Rc;
 
 use oarsman::Status;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::attempts::{Attempt, Fate};
 use super::histogram::{Bin, Histogram};
 use super::lanes::Lanes;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Figures {
     pub id: String,
     pub state: &'static str,
@@ -31,7 +32,7 @@ pub struct Figures {
     pub is_partial: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Faults {
     pub seconds: f64,
     pub failed_attempts: u64,
@@ -41,7 +42,7 @@ pub struct Faults {
     pub lost_seconds: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct WorkerFigures {
     pub name: String,
     pub slots: usize,

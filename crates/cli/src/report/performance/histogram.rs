@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
 #[derive(Default)]
 pub struct Histogram(BTreeMap<u32, u64>);
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Bin {
     pub from_seconds: f64,
     pub below_seconds: f64,

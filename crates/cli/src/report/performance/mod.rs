@@ -11,10 +11,11 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
-use oarsman::{Directory, Error, Result};
+use oarsman::{Client, Directory, Error, Result, Status};
 use oarsman_model::JobId;
 
 use crate::{text, values};
+pub use figures::Figures;
 use figures::Sums;
 use timeline::Timeline;
 
@@ -40,14 +41,24 @@ impl Report {
                 .map_err(|error| Error::invalid(format!("--timeline: {error}")))
         };
         let mut timeline = self.timeline.as_ref().map(create).transpose()?;
-        let mut sums = Sums::default();
-        attempts::visit(&mut client, &status, |attempt| {
-            let place = sums.add(&attempt);
-            Ok(timeline.iter_mut().try_for_each(|timeline| timeline.add(&attempt, &place))?)
-        })?;
+        let figures = sum_up(&mut client, &status, &mut timeline)?;
         timeline.map(Timeline::finish).transpose()?;
-        let (figures, mut out) = (sums.into_figures(&status), text::stdout());
+        let mut out = text::stdout();
         if self.json { text::write_json(&mut out, &figures) } else { page::write(&mut out, &figures) }?;
         Ok(out.flush()?)
     }
+}
+
+pub fn figures_of(client: &mut Client, job: JobId) -> Result<Figures> {
+    let status = client.status(job)?;
+    sum_up(client, &status, &mut None)
+}
+
+fn sum_up(client: &mut Client, status: &Status, timeline: &mut Option<Timeline>) -> Result<Figures> {
+    let mut sums = Sums::default();
+    attempts::visit(client, status, |attempt| {
+        let place = sums.add(&attempt);
+        Ok(timeline.iter_mut().try_for_each(|timeline| timeline.add(&attempt, &place))?)
+    })?;
+    Ok(sums.into_figures(status))
 }
