@@ -12,6 +12,7 @@ import chem
 import commands
 import functions
 import hydro
+import optimize
 import postgres
 import relays
 import scale
@@ -34,6 +35,7 @@ GROUPS = {
     "chem": chem.all_of_it,
     "relays": relays.all_of_it,
     "hydro": hydro.both,
+    "optimize": optimize.all_of_it,
 }
 
 

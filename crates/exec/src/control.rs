@@ -6,10 +6,12 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::process::Signal;
 
 use crate::linux::{Process, ProcessId, ProcessTable, send};
+use crate::runner::Advisor;
 
 pub struct Control {
     /// The value of the mark variable in the attempt's processes.
     pub(crate) mark: String,
+    pub advisor: Advisor,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -27,7 +29,7 @@ pub(crate) struct State {
 
 impl Control {
     pub fn new(mark: String) -> Self {
-        Self { mark, state: Mutex::default(), changed: Condvar::new() }
+        Self { mark, advisor: Advisor::default(), state: Mutex::default(), changed: Condvar::new() }
     }
 
     /// Asks the tree to end. An attempt that has not started never will.

@@ -15,6 +15,6 @@ mod staging;
 
 pub use control::Control;
 pub use environment::{Host, JobSite, find_program};
-pub use runner::{Bundle, Runners};
+pub use runner::{Advisor, Bundle, Runners};
 pub use slot::{Assignment, Sink, Slot};
 pub use staging::{FileSource, Scratch};

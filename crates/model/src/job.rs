@@ -134,6 +134,10 @@ impl JobSpec {
         if let Work::Function(function) = &self.work { Some(function) } else { None }
     }
 
+    pub fn search(&self) -> Option<&crate::search::Outset> {
+        self.function()?.search.as_deref()
+    }
+
     pub fn is_transient(&self) -> bool {
         self.function().is_some_and(|function| function.is_transient)
     }

@@ -14,6 +14,7 @@ mod resources;
 mod result;
 pub mod runner;
 mod scheduling;
+pub mod search;
 pub mod site;
 mod task_set;
 pub mod template;

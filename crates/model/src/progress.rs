@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::search::{Advance, Ground};
 use crate::{Inputs, Judged, Outcome, Span, Tally, TaskIndex, TaskSet, Verdict, WorkerId};
 
 const MANY_RESULTS: usize = 256;
@@ -45,6 +46,8 @@ pub struct Progress {
     pub spent: Spent,
     /// For each time that the job went on after standing still, the attempts that had a result by then.
     pub resumptions: Vec<u64>,
+    /// Empty for any other job.
+    pub search: Ground,
 }
 
 /// Whether a job can still get more tasks.
@@ -123,6 +126,7 @@ pub enum Change {
     },
     /// A run that was interrupted has an owner again.
     Resumed,
+    Searched(Box<Advance>),
 }
 
 /// What a lost worker says about a task that it held.
@@ -200,6 +204,17 @@ impl Progress {
                 self.halt = Some(halt.clone());
                 if self.takes_inputs() {
                     self.intake = Intake::CutOff;
+                }
+            }
+            Change::Searched(advance) => {
+                self.search.apply(advance);
+                // A subproblem outlives many workers, and only faults at the same place say something about it.
+                if let Advance::Stepped(step) = &**advance
+                    && step.counts.nodes > 0
+                {
+                    [&mut self.failures, &mut self.losses, &mut self.strikes]
+                        .into_iter()
+                        .for_each(|tally| tally.clear(crate::only(step.task)));
                 }
             }
             Change::Resumed => self.resumptions.push(self.spent.attempts),

@@ -8,8 +8,9 @@ pub const VERSION: u32 = 1;
 /// The descriptors that a runner inherits.
 pub const SOCKET: i32 = 3;
 pub const BOARD: i32 = 4;
-/// The board holds two native 32-bit numbers: the place in the bundle of the task under way, and the place to stop at.
-pub const BOARD_BYTES: usize = 8;
+/// The board holds native numbers: the place in the bundle of the task under way and the place to stop at, and for a
+/// search a request and the cutoff.
+pub const BOARD_BYTES: usize = 24;
 /// The most tasks and bytes in one pack.
 pub const MAX_PACK_TASKS: u32 = 16_384;
 pub const MAX_PACK_BYTES: usize = 32 << 20;
@@ -31,6 +32,9 @@ pub mod from_runner {
     pub const FAILURE: u32 = 13;
     pub const YIELD: u32 = 14;
     pub const NEED: u32 = 15;
+    pub const SOLUTION: u32 = 16;
+    pub const PART: u32 = 17;
+    pub const STEP: u32 = 18;
 }
 
 /// Tasks that are calls in a long-lived process. Their inputs and values are bytes that only it and the client read.
@@ -43,6 +47,8 @@ pub struct Function {
     pub setup: Setup,
     /// Only its client wants the results, so that client may discard them, and the job, as it goes.
     pub is_transient: bool,
+    /// Its tasks are the subproblems of a search.
+    pub search: Option<Box<crate::search::Outset>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::relay::{Ancestors, Group, Past, Path, Profile, RelayKey, Relayed, Seat};
+use crate::search::{Incumbent, Step};
 use crate::{Chunk, JobId, JobSpec, Moment, Resources, Rows, Span, TaskIndex, TaskResult, WorkerId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,6 +110,9 @@ pub struct Report {
     /// All that run now, each with the time since it started. A long list goes only with some reports.
     pub running: Option<Vec<(TaskIndex, Duration)>>,
     pub relayed: Option<Box<Relayed>>,
+    /// Of a search. They precede the results, and none was pruned with a lower cost than `best`.
+    pub steps: Vec<Step>,
+    pub best: Option<Incumbent>,
 }
 
 impl Report {
@@ -117,8 +121,8 @@ impl Report {
 
     /// With no news, and no serial yet.
     pub fn new(job: JobId) -> Self {
-        let (serial, chunks, results, returned, running, relayed) = Default::default();
-        Self { serial, job, chunks, results, returned, running, relayed }
+        let (serial, chunks, results, returned, running, relayed, steps, best) = Default::default();
+        Self { serial, job, chunks, results, returned, running, relayed, steps, best }
     }
 }
 
@@ -187,6 +191,16 @@ pub enum ToWorker {
     Disabled(BTreeSet<String>),
     /// It is no longer set aside.
     Pardon(WorkerId),
+    /// For workers too, as is the next.
+    Best {
+        job: JobId,
+        best: Incumbent,
+    },
+    /// Give away so many parts of a search's subproblems, counting those asked for before and not yet reported.
+    Split {
+        job: JobId,
+        parts: u32,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

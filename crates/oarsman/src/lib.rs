@@ -6,6 +6,8 @@
 #![doc = include_str!("../examples/primes.rs")]
 //! ```
 //!
+//! A [`Search`] explores a tree in the same way.
+//!
 //! The same code runs on a served cluster with [`Pool::connect`]. Below that, [`FunctionJob`] drives runners in any
 //! language, a [`Client`] submits jobs of any kind and reads their state, and a [`Directory`] finds a job's head.
 
@@ -16,6 +18,7 @@ mod estimator;
 mod form;
 pub mod lines;
 mod pool;
+mod search;
 mod task;
 
 pub use client::{Client, JobState, Status, TaskView, Upload};
@@ -27,4 +30,5 @@ pub use oarsman_link::Broker;
 pub use oarsman_model as model;
 pub use oarsman_node::{Activity, HeadHandle};
 pub use pool::{Collector, Delivery, FunctionJob, Options, Pool, Runner};
+pub use search::{Cost, Frontier, Goal, Search, SearchOptions, Searching, Standing};
 pub use task::{Failure, Program, Results, Task, Tasks, Unordered};

@@ -103,6 +103,10 @@ pub(crate) enum WorkerStep {
     },
     /// The bundle that began with this run has taken too long.
     Narrow(RunId),
+    Explore {
+        run: RunId,
+        parts: u32,
+    },
     /// The guardian looks whether the worker is still frozen.
     Guard,
     Thaw,
@@ -209,6 +213,7 @@ impl Cluster {
                 }
             }
             WorkerStep::Narrow(first_run) => self.narrow(host, first_run),
+            WorkerStep::Explore { run, parts } => self.explore(run, parts),
             WorkerStep::Dial => self.connect(host),
             WorkerStep::Relay(id, step) => self.step_relay(host, id, step),
             WorkerStep::Tell(event) => self.tell_worker(host, event),
@@ -288,6 +293,9 @@ impl Cluster {
                 {
                     self.signal(run, signal);
                 }
+            }
+            Effect::Advise(attempt, advice) => {
+                process.runs.get(&attempt).copied().into_iter().for_each(|run| self.advise(run, advice))
             }
             Effect::Deadline(deadline) => process.deadline = deadline,
             Effect::Forget(_) => {}

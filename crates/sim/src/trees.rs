@@ -9,6 +9,7 @@ use oarsman_model::{AttemptId, Chunk, JobSpec, Outcome, OutputPlace, Stream, Tas
 use crate::bundles::Bundle;
 use crate::cluster::{Cluster, Step};
 use crate::host::WorkerStep;
+use crate::search::{Exploration, nodes_of};
 use crate::workload::place_of;
 use crate::{Fault, HostId, Task, millis};
 
@@ -49,6 +50,13 @@ pub(crate) struct Tree {
     is_reading: bool,
     is_writing: bool,
     pub bundle: Option<Bundle>,
+    pub exploration: Option<Exploration>,
+}
+
+impl Tree {
+    pub fn shorten(&mut self, by: Duration) {
+        self.stretch_left = self.stretch_left.saturating_sub(by);
+    }
 }
 
 pub(crate) fn author_of(output: &[u8]) -> RunId {
@@ -61,10 +69,42 @@ pub(crate) fn place_of_chunk(attempt: AttemptId, chunk: u32) -> OutputPlace {
 }
 
 impl Cluster {
-    pub(crate) fn start_run(&mut self, host: HostId, Launch { attempt, count, spec, grant, .. }: Launch) {
+    pub(crate) fn start_run(
+        &mut self,
+        host: HostId,
+        Launch { attempt, count, spec, grant, inputs, .. }: Launch,
+    ) {
+        if let Some((pack, _)) = inputs.filter(|_| spec.search().is_some()) {
+            return self.start_exploring(
+                host,
+                attempt,
+                spec,
+                grant,
+                Exploration::new(nodes_of(pack.packed_bytes())),
+            );
+        }
         let is_bundle = spec.function().is_some() && attempt.task != SETUP;
         let bundle = is_bundle.then(|| self.begin_bundle(host, attempt.task..attempt.task + count));
         self.start_task(host, attempt, spec, grant, bundle, false);
+    }
+
+    fn start_exploring(
+        &mut self,
+        host: HostId,
+        attempt: AttemptId,
+        spec: Arc<JobSpec>,
+        grant: Grant,
+        exploration: Exploration,
+    ) {
+        let (run, time) = (self.runs.len(), exploration.duration().div_f64(self.hosts[host].machine.speed));
+        self.start_task(host, attempt, spec, grant, None, false);
+        self.alter(run, |tree| {
+            if tree.outcome == Outcome::SUCCESS {
+                (tree.stretch_left, tree.exploration) =
+                    (Duration::from_micros(time.as_micros() as u64), Some(exploration));
+            }
+        });
+        self.plan_step(run);
     }
 
     pub(crate) fn start_task(
@@ -134,6 +174,7 @@ impl Cluster {
             is_reading: storage.is_some(),
             is_writing,
             bundle,
+            exploration: None,
         };
         self.trees.insert(run, tree);
         self.audit_start(run);
@@ -146,7 +187,7 @@ impl Cluster {
     }
 
     /// Books the work done so far, makes the change, and lets the tree work on if it can.
-    fn alter(&mut self, id: RunId, change: impl FnOnce(&mut Tree)) {
+    pub(crate) fn alter(&mut self, id: RunId, change: impl FnOnce(&mut Tree)) {
         let Some(tree) = self.trees.get_mut(&id) else { return };
         let run = &mut self.runs[id];
         let worked = tree.working_since.take().map_or(Duration::ZERO, |since| self.now - since);
@@ -247,6 +288,9 @@ impl Cluster {
 
     pub(crate) fn reap(&mut self, id: RunId, has_announced_exit: bool) {
         let Run { attempt, host, .. } = self.runs[id];
+        if !has_announced_exit && self.runs[id].outcome == Some(Outcome::SUCCESS) {
+            self.end_exploration(id);
+        }
         if !has_announced_exit && self.random.percent(30) {
             let time = self.after_disk_access();
             self.schedule_for_worker(host, time, WorkerStep::Reap { run: id, has_announced_exit: true });

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use oarsman_model::client::NewJob;
 use oarsman_model::runner::{Function, Program, Setup};
+use oarsman_model::search::Outset;
 use oarsman_model::template::Template;
 use oarsman_model::{
     CostScale, Estimates, Inputs, Intake, JobSpec, Magnitude, Page, Rows, Source, Span, TaskIndex, Work,
 };
 
+use crate::search::{NODE_TIME, subproblem_of};
 use crate::{StorageId, secs};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,6 +44,8 @@ pub struct Workload {
     pub(crate) storage: Option<StorageId>,
     pub(crate) sleeps: bool,
     pub(crate) setup_time: Duration,
+    /// The nodes of a search.
+    pub(crate) search_space: Option<u32>,
     pub(crate) task: Rc<dyn Fn(TaskIndex) -> Task>,
 }
 
@@ -57,8 +61,18 @@ pub fn tasks(count: u32) -> Workload {
         storage: None,
         sleeps: false,
         setup_time: Duration::ZERO,
+        search_space: None,
         task: Rc::new(|_| Task { duration: secs(1), ..Task::default() }),
     }
+}
+
+/// A search that takes one CPU so long.
+pub fn search(duration: Duration) -> Workload {
+    let mut workload = tasks(1).of_a_function();
+    if let Work::Function(function) = &mut workload.spec.work {
+        function.search = Some(Box::new(Outset { best: None, bound: 0, counts: Default::default() }));
+    }
+    Workload { search_space: Some(duration.div_duration_f64(NODE_TIME) as u32), ..workload }
 }
 
 impl Workload {
@@ -94,9 +108,9 @@ impl Workload {
 
     /// Its tasks go to runners, in bundles.
     pub fn of_a_function(mut self) -> Self {
-        let (label, arguments, is_transient) = Default::default();
+        let (label, arguments, is_transient, search) = Default::default();
         let (program, setup) = (Program::Named(Vec::new()), Setup::Inline(Vec::new()));
-        self.spec.work = Work::Function(Function { label, program, arguments, setup, is_transient });
+        self.spec.work = Work::Function(Function { label, program, arguments, setup, is_transient, search });
         self.spec.inputs.sources = vec![Source::Packs];
         self
     }
@@ -135,7 +149,11 @@ impl Workload {
     pub(crate) fn as_job(&self, place: usize) -> NewJob {
         let spec = JobSpec { name: Some(place.to_string()), ..self.spec.clone() };
         let is_listed = self.is_open || spec.function().is_some();
-        let pages = if is_listed { pages_of(&spec, self.count) } else { Vec::new() };
+        let pages = match self.search_space {
+            Some(space) => vec![Page { source: 0, rows: Rows::pack(1, subproblem_of(0..space).nodes) }],
+            None if is_listed => pages_of(&spec, self.count),
+            None => Vec::new(),
+        };
         let intake = if self.is_open { Intake::Open } else { Intake::Sealed };
         NewJob { estimates: self.estimates.clone(), ..NewJob::new(spec, pages, intake) }
     }

@@ -6,6 +6,8 @@ mod ccd;
 mod chem;
 #[cfg(feature = "hydro")]
 mod hydro;
+#[cfg(feature = "optimize")]
+mod optimize;
 #[allow(dead_code, reason = "an engine-only build has no kit")]
 mod placement;
 
@@ -28,6 +30,10 @@ pub enum Kit {
     #[cfg(feature = "hydro")]
     #[command(subcommand)]
     Hydro(hydro::Hydro),
+    /// Prove the best tour or schedule by branch and bound
+    #[cfg(feature = "optimize")]
+    #[command(subcommand)]
+    Optimize(optimize::Optimize),
 }
 
 impl Kit {
@@ -39,6 +45,8 @@ impl Kit {
             Self::Chem(chem) => chem.perform(_directory, _program),
             #[cfg(feature = "hydro")]
             Self::Hydro(hydro) => hydro.perform(_directory, _program),
+            #[cfg(feature = "optimize")]
+            Self::Optimize(optimize) => optimize.perform(_directory, _program),
         }
     }
 }
@@ -51,6 +59,8 @@ pub fn tasks() -> Tasks {
     let tasks = oarsman_chem::jobs::register(tasks);
     #[cfg(feature = "hydro")]
     let tasks = oarsman_hydro::jobs::register(tasks);
+    #[cfg(feature = "optimize")]
+    let tasks = oarsman_optimize::jobs::register(tasks);
     tasks
 }
 

@@ -126,6 +126,10 @@ impl Screen {
 
     pub fn draw(&mut self, status: &Status) {
         let line = self.describe(&status.record.progress, status.time_left);
+        self.draw_line(&line);
+    }
+
+    pub fn draw_line(&self, line: &str) {
         // Output that waits for the terminal must not hold up signals.
         let Some(mut terminal) = self.terminal.as_ref().and_then(|it| it.try_lock()) else { return };
         let is_in_background =

@@ -70,6 +70,8 @@ pub(super) struct Job {
     pub inputs_commit: CommitId,
     /// Its ending has been dealt with.
     pub is_closed: bool,
+    /// As a search, it gives no lane up before this.
+    pub gives_way_from: Moment,
     /// Relays that gave tasks back for want of a place.
     pub declined_until: BTreeMap<WorkerId, Moment>,
     /// In a relay.
@@ -114,6 +116,7 @@ impl Job {
             last_commit: CommitId::default(),
             inputs_commit: CommitId::default(),
             is_closed: false,
+            gives_way_from: Moment::default(),
             declined_until: BTreeMap::new(),
             pool: None,
         }

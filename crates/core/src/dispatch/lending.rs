@@ -13,6 +13,7 @@ use oarsman_model::{Amount, Change, JobId, Repeats, Resources, TaskIndex, Worker
 use super::Dispatcher;
 use super::job::Job;
 use super::picking::Pick;
+use super::search::spares_for;
 use super::sharing::Cursor;
 use crate::head::{Effect, Mode};
 
@@ -219,7 +220,11 @@ impl Dispatcher {
         let seconds = next_seconds
             .or(job.task_time.map(|time| time.as_secs_f64()))
             .map(|it| it / self.members[&worker].pace.speed());
-        let in_advance = tasks_in_advance(job, seconds, share.lanes, self.members[&worker].is_relay());
+        let in_advance = if job.is_search() {
+            spares_for(&self.members[&worker], share.lanes)
+        } else {
+            tasks_in_advance(job, seconds, share.lanes, self.members[&worker].is_relay())
+        };
         let mut wanted = share.lanes.saturating_add(in_advance).saturating_sub(job.held_by(worker));
         // Each lease of function tasks carries whole packs, so few large ones are cheaper than many small.
         if job.spec.function().is_some() && wanted < job.held_by(worker).min(in_advance) / 4 {
@@ -293,7 +298,11 @@ impl Dispatcher {
             lease.companions.clone_from(&member.companions);
             lease.lanes = member.shares[&lease.job].lanes
                 + member.shadows.keys().filter(|(job, _)| *job == lease.job).count() as u32;
-            if let (Some(link), barrier) = (member.link, member.barrier) {
+            let (link, barrier) = (member.link, member.barrier);
+            self.tell_best(lease.job, worker);
+            if spec.search().is_some() && !self.is_relay() {
+                self.lend_subproblems(worker, lease);
+            } else if let Some(link) = link {
                 self.outbox.push_after(barrier, Effect::Lend { link, lease, spec, lengths });
             }
         }

@@ -122,6 +122,7 @@ impl Dispatcher {
     }
 
     pub fn grow(&mut self, id: JobId, pages: Vec<Page>, total: u32, intake: Intake) {
+        self.open_subproblems(id, &pages);
         let progress = &self.jobs[&id].progress;
         let (mut lengths, added) = (progress.lengths.clone(), progress.total..total);
         // Nobody can resume a transient job whose head has died, so its inputs may commit while it runs.

@@ -85,6 +85,7 @@ pub(super) struct Share {
     pub running: Vec<(TaskIndex, Moment)>,
     /// It gave tasks back, so it gets none in advance until one finishes.
     pub is_stalled: bool,
+    pub debt: super::search::Debt,
     /// The rest is for a relay. Its list of running tasks may be a second old, and has so many for each worker in turn.
     pub running_on: Vec<(WorkerId, u32)>,
     pub waiting: u32,

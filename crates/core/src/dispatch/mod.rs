@@ -26,6 +26,7 @@ mod ranking;
 mod reports;
 mod sanity;
 mod saturation;
+mod search;
 mod seating;
 mod sharing;
 mod suspects;
@@ -67,6 +68,8 @@ pub(crate) struct Dispatcher {
     /// For jobs that name none.
     pub policy: PolicyName,
     storages: BTreeMap<StorageKey, StorageState>,
+    /// At the head, the searches that are under way.
+    searches: BTreeSet<JobId>,
     /// Jobs that wait for a time.
     alarms: BTreeSet<(Moment, JobId)>,
     /// The worker that the next sweep considers first.
@@ -115,6 +118,7 @@ impl Dispatcher {
             sharing: Sharing::default(),
             policy,
             storages: BTreeMap::new(),
+            searches: BTreeSet::new(),
             alarms: BTreeSet::new(),
             next_swept: WorkerId(0),
             members: BTreeMap::new(),
@@ -251,6 +255,7 @@ impl Dispatcher {
         self.review_touched();
         if self.is_lending() {
             self.lend();
+            self.ask_for_parts();
         }
     }
 

@@ -275,6 +275,7 @@ impl Dispatcher {
             returned,
             running: (!pool.owes_list).then_some(running),
             relayed: Some(Box::new(relayed)),
+            best: progress.search.best.clone(),
             ..Report::new(id)
         })
     }

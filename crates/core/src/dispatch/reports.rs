@@ -30,7 +30,9 @@ impl Dispatcher {
     }
 
     fn take_report(&mut self, worker: WorkerId, report: Report) {
-        let Report { job: id, chunks, mut results, returned, running, mut relayed, .. } = report;
+        let Report { job: id, chunks, mut results, returned, running, mut relayed, steps, best, .. } = report;
+        self.take_steps(id, worker, best, steps);
+        self.jobs[&id].check_search_results(&mut results);
         let Job { progress, shadows, .. } = &self.jobs[&id];
         let is_current = |tasks, attempt| progress.holds_attempt(worker, tasks, attempt);
         let may_count = |place: OutputPlace| {
@@ -132,7 +134,11 @@ impl Dispatcher {
     fn learn_from(&mut self, id: JobId, worker: WorkerId, result: &TaskResult, verdict: Verdict) {
         let has_other_workers = self.members.len() > 1;
         let job = self.job_mut(id);
-        job.learn_task_time(result.task_time());
+        // One subproblem's time says nothing about the next, or about its worker.
+        let is_typical = !job.is_search();
+        if is_typical {
+            job.learn_task_time(result.task_time());
+        }
         if result.outcome == Outcome::OutOfMemory {
             job.fatal_memory = job.fatal_memory.max(result.usage.peak_kib.saturating_mul(1024));
         }
@@ -142,8 +148,10 @@ impl Dispatcher {
         }
         match verdict {
             Verdict::Succeeded => {
-                self.learn_time(id, worker, result);
-                self.learn_storage(id, result);
+                if is_typical {
+                    self.learn_time(id, worker, result);
+                    self.learn_storage(id, result);
+                }
                 self.note_success(id, worker, failed_before_on);
             }
             _ => self.note_failure(id, worker),

@@ -1,7 +1,9 @@
 //! Checks and carries out what clients ask. An answer to a change goes out once that change is durable.
 
 use oarsman_model::client::{Answer, Command, NewJob, Refusal, Reply};
-use oarsman_model::{Amount, Estimates, Inputs, Intake, JobId, Page, Progress, RequestId, Source, Write};
+use oarsman_model::{
+    Amount, Estimates, Inputs, Intake, JobId, JobSpec, Page, Progress, Repeats, RequestId, Source, Write,
+};
 
 use super::{Effect, Head, LinkId};
 
@@ -66,7 +68,7 @@ impl Head {
                 if !progress.takes_inputs() {
                     return Err(Refusal::Invalid(format!("job {job} takes no more inputs")));
                 }
-                let total = total_after(&spec.inputs, progress, &pages, intake)?;
+                let total = total_after(spec, progress, &pages, intake)?;
                 head.dispatcher.grow(job, pages, total, intake);
                 Ok(vec![job])
             }),
@@ -194,18 +196,18 @@ impl Head {
         if spec.function().is_some() != (spec.inputs.sources == [Source::Packs]) {
             return Err(Refusal::Invalid("a function takes packs of inputs, and nothing else does".into()));
         }
-        total_after(&spec.inputs, &Progress::new(&spec.inputs), &job.pages, job.intake)
+        total_after(spec, &Progress::new(&spec.inputs), &job.pages, job.intake)
     }
 }
 
 /// The number of tasks that a job has once it takes these pages.
-fn total_after(inputs: &Inputs, progress: &Progress, pages: &[Page], intake: Intake) -> Result<u32, Refusal> {
+fn total_after(spec: &JobSpec, progress: &Progress, pages: &[Page], intake: Intake) -> Result<u32, Refusal> {
     let invalid = |cause: &str| Refusal::Invalid(cause.into());
     let too_many = || Refusal::Invalid(format!("a job has at most {} tasks", Inputs::MAX_TASKS));
     let mut lengths = progress.lengths.clone();
     for Page { source, rows } in pages {
         let source = *source as usize;
-        if !inputs.sources.get(source).is_some_and(|source| source.accepts(rows)) {
+        if !spec.inputs.sources.get(source).is_some_and(|source| source.accepts(rows)) {
             return Err(invalid("these inputs do not have the shape of the job's"));
         }
         if source > 0 && progress.total > 0 {
@@ -214,6 +216,11 @@ fn total_after(inputs: &Inputs, progress: &Progress, pages: &[Page], intake: Int
         lengths[source] = lengths[source].checked_add(rows.len() as u32).ok_or_else(too_many)?;
     }
     let total = Inputs::task_count(&lengths).ok_or_else(too_many)?;
+    if spec.search().is_some()
+        && (total != u32::from(intake == Intake::Sealed) || spec.repeats != Repeats::OneAtATime)
+    {
+        return Err(invalid("a search is sealed with one input, and its attempts run one at a time"));
+    }
     Ok(if intake == Intake::Loading { progress.total } else { total })
 }
 

@@ -11,8 +11,9 @@ use oarsman_model::{Rows, TaskIndex, TaskSet};
 pub(super) struct Inputs(BTreeMap<TaskIndex, Arc<Rows>>);
 
 impl Inputs {
+    /// A subproblem that is lent again has less left of it.
     pub fn keep(&mut self, first: TaskIndex, rows: Arc<Rows>) {
-        if self.0.get(&first).is_none_or(|kept| kept.len() < rows.len()) {
+        if self.0.get(&first).is_none_or(|kept| kept.len() <= rows.len()) {
             self.0.insert(first, rows);
         }
     }

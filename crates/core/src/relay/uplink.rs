@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use oarsman_model::relay::{Profile, Seat};
+use oarsman_model::search::{Advance, Step};
 use oarsman_model::worker::{Claim, FromWorker, Hello, Report, ToWorker};
 use oarsman_model::{Change, JobId, Moment, Outcome, Span, TaskResult, Write};
 
@@ -110,6 +111,8 @@ impl Relay {
             ToWorker::Gone(worker) => self.dispatcher.handle_death(worker),
             ToWorker::Disabled(names) => self.dispatcher.set_disabled(names),
             ToWorker::Pardon(worker) => self.dispatcher.pardon(worker),
+            ToWorker::Best { job, best } => self.dispatcher.learn_best(job, best),
+            ToWorker::Split { job, parts } => self.dispatcher.split(job, parts),
             ToWorker::Drain => self.leave(),
             ToWorker::StandBy(_) | ToWorker::Move(_) | ToWorker::Promote(_) => {}
         }
@@ -222,21 +225,31 @@ fn add_to(reports: &mut BTreeMap<JobId, Report>, write: Write) {
                 judged.result
             }));
         }
+        Write::Change { job, change: Change::Searched(advance) } => {
+            // A job that has lost its report here has been forgotten, and its steps would lack their best solution.
+            if let (Some(report), Advance::Stepped(step)) = (reports.get_mut(&job), *advance) {
+                report.steps.push(step);
+            }
+        }
         _ => {}
     }
 }
 
-/// Output stays ahead of the results that it belongs to.
+/// Output and steps stay ahead of the results that they belong to.
 fn parts_of(mut report: Report) -> Vec<Report> {
     // Done here, it spares the head.
     report.results.sort_by_key(|result| result.task);
     let mut parts = Vec::new();
-    let empty = Report::new(report.job);
+    let empty = Report { best: report.best.clone(), ..Report::new(report.job) };
     while let Some(chunks) = take_full(&mut report.chunks, |chunk| chunk.bytes.len()) {
         parts.push(Report { chunks, ..empty.clone() });
     }
+    while let Some(steps) = take_full(&mut report.steps, Step::weight) {
+        parts.push(Report { steps, ..empty.clone() });
+    }
     while let Some(results) = take_full(&mut report.results, TaskResult::weight) {
-        parts.push(Report { chunks: std::mem::take(&mut report.chunks), results, ..empty.clone() });
+        let (chunks, steps) = (std::mem::take(&mut report.chunks), std::mem::take(&mut report.steps));
+        parts.push(Report { chunks, steps, results, ..empty.clone() });
     }
     parts.push(report);
     parts

@@ -18,6 +18,8 @@ pub(super) struct Attempt {
     pub parcel: Parcel,
     grant: Option<Grant>,
     pub started: Moment,
+    /// When a subproblem was last asked for parts, or else began.
+    pub split_at: Moment,
     pub times_out_at: Moment,
     may_outlive_lease: bool,
     paused_since: Option<Moment>,
@@ -58,6 +60,7 @@ impl Worker {
             parcel,
             grant: is_task.then(|| grant.clone()),
             started: self.now,
+            split_at: self.now,
             times_out_at,
             may_outlive_lease: spec.repeats == Repeats::Idempotent,
             paused_since: None,

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use oarsman_model::search::{Incumbent, Step};
 use oarsman_model::worker::{Companion, FromWorker, Lease};
 use oarsman_model::{
     AttemptId, Chunk, JobId, JobSpec, Moment, Outcome, Resources, Rows, Span, TaskIndex, TaskResult, TaskSet,
@@ -33,6 +34,8 @@ pub(super) struct Job {
     pub news: News,
     /// When a long list of its running tasks is next sent.
     pub next_list: Moment,
+    /// Of a search.
+    pub best: Option<Incumbent>,
 }
 
 #[derive(Default)]
@@ -40,6 +43,7 @@ pub(super) struct News {
     pub chunks: Vec<Chunk>,
     pub results: Vec<TaskResult>,
     pub returned: Vec<Span>,
+    pub steps: Vec<Step>,
 }
 
 /// What is left of a lease.
@@ -68,6 +72,7 @@ impl Job {
             task_time: None,
             news: News::default(),
             next_list: Moment::default(),
+            best: None,
             spec,
         }
     }
@@ -111,7 +116,9 @@ impl Worker {
             next = self.queued.range(id..).nth(1).copied();
             while let Some((launch, parcel)) = self.next_launch(id) {
                 self.begin_attempt(&launch, parcel);
+                let attempt = launch.attempt;
                 self.effects.push_back(Effect::Start(launch));
+                self.advise_cutoff(attempt);
             }
         }
     }

@@ -5,6 +5,7 @@ mod attempts;
 mod bundles;
 mod jobs;
 mod leaving;
+mod search;
 mod uplink;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oarsman_model::relay::{Ancestors, RelayKey};
+use oarsman_model::search::{Advice, Finding};
 use oarsman_model::worker::{FromWorker, Place, ToWorker, Vitals};
 use oarsman_model::{
     AttemptId, Chunk, JobId, JobSpec, Moment, Resources, Rows, TaskIndex, TaskResult, WorkerId,
@@ -61,6 +63,8 @@ pub enum Event {
     Narrowed(AttemptId, TaskIndex),
     /// Once for each start. Tasks of a bundle that the result leaves out have not started. The outcome of an attempt that was stopped or killed is `Interrupted`.
     Finished(JobId, TaskResult),
+    /// The driver holds it back as it does output.
+    Found(JobId, Finding),
     Leave(Leave),
     /// The user stopped or continued the run.
     Suspended(bool),
@@ -81,6 +85,8 @@ pub enum Effect {
     Start(Launch),
     /// May name an attempt that has just finished.
     Signal(AttemptId, Signal),
+    /// Likewise.
+    Advise(AttemptId, Advice),
     /// If this process is still silent at that time, its guardian must pause the tasks.
     Deadline(Moment),
     /// Whatever was staged for the job can go.
@@ -171,6 +177,7 @@ impl Worker {
             Event::Finished(job, result) => self.handle_result(job, result),
             Event::Progressed(job, result) => self.handle_progress(job, result),
             Event::Narrowed(attempt, end) => self.narrow(attempt, end),
+            Event::Found(job, finding) => self.handle_finding(job, finding),
             Event::Leave(leave) => self.leave(leave),
             Event::Suspended(is_suspended) => {
                 self.is_suspended = is_suspended;

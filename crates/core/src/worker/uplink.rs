@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use oarsman_model::relay::{Ancestors, Profile};
+use oarsman_model::search::Step;
 use oarsman_model::worker::{Claim, FromWorker, Hello, Report, ToWorker, Vitals};
 use oarsman_model::{AttemptId, Chunk, JobId, Moment, TaskResult};
 
@@ -133,6 +134,8 @@ impl Worker {
                     },
                 )
             }
+            ToWorker::Best { job, best } => _ = self.learn_best(job, best),
+            ToWorker::Split { job, parts } => self.split(job, parts),
             ToWorker::Drain => self.leave(Leave::Drain),
             ToWorker::Move(ancestors) if !self.departure.has_begun() => {
                 self.uplink.tether.move_below(ancestors);
@@ -216,7 +219,8 @@ impl Worker {
         while let Some(id) = self.unreported.pop_first() {
             let Some(job) = self.jobs.get_mut(&id) else { continue };
             job.awaited_report = job.awaited_report.min(self.uplink.tether.last_serial + 1);
-            let News { chunks, results, returned } = std::mem::take(&mut job.news);
+            let News { chunks, results, returned, steps } = std::mem::take(&mut job.news);
+            let best = job.best.clone();
             let is_listed = job.busy_lanes as usize <= Report::SHORT_LIST || self.now >= job.next_list;
             if is_listed {
                 job.next_list = self.now + BETWEEN_LONG_LISTS;
@@ -226,8 +230,15 @@ impl Worker {
             let running = self.attempts_of(id, 0..SETUP).filter(|attempt| attempt.is_claimed());
             let running = is_listed
                 .then(|| running.map(|attempt| (attempt.id.task, self.now - attempt.started)).collect());
-            let report =
-                self.uplink.tether.keep(Report { chunks, results, returned, running, ..Report::new(id) });
+            let report = self.uplink.tether.keep(Report {
+                chunks,
+                results,
+                returned,
+                running,
+                steps,
+                best,
+                ..Report::new(id)
+            });
             self.send(FromWorker::Report(report));
         }
         for (job, due) in unlisted {
@@ -250,6 +261,7 @@ impl Worker {
     fn handle_commit(&mut self, serial: u64) {
         for report in self.uplink.tether.commit(serial) {
             let chunks = report.chunks.iter().map(|chunk| chunk.bytes.len() + size_of::<Chunk>());
+            let chunks = chunks.chain(report.steps.iter().map(Step::weight));
             self.uplink.spent_credit -=
                 chunks.chain(report.results.iter().map(TaskResult::weight)).sum::<usize>();
         }

@@ -4,16 +4,28 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU32, Ordering};
 
 use oarsman_model::runner::{BOARD, BOARD_BYTES, SOCKET};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 
-pub struct Board(NonNull<[AtomicU32; 2]>);
+pub struct Board(NonNull<Cells>);
+
+#[repr(C)]
+struct Cells {
+    place: AtomicU32,
+    stop: AtomicU32,
+    request: AtomicU32,
+    cutoff: AtomicI64,
+}
+
+const _: () = assert!(size_of::<Cells>() == BOARD_BYTES);
 
 // SAFETY: the mapping belongs to no thread, and holds only atomics.
 unsafe impl Send for Board {}
+// SAFETY: likewise.
+unsafe impl Sync for Board {}
 
 impl Board {
     /// Also returns the file that the runner maps.
@@ -41,7 +53,7 @@ impl Board {
     }
 
     #[inline]
-    fn cells(&self) -> &[AtomicU32; 2] {
+    fn cells(&self) -> &Cells {
         // SAFETY: the mapping is aligned to a page and lives as long as `self`, and any bits are valid numbers.
         unsafe { self.0.as_ref() }
     }
@@ -49,23 +61,42 @@ impl Board {
     /// For the runner, before each task. Returns whether it may start it.
     #[inline]
     pub fn enter(&self, place: u32) -> bool {
-        self.cells()[0].store(place, Ordering::Relaxed);
+        self.cells().place.store(place, Ordering::Relaxed);
         // The worker waits between its write and its read, which spares this side a fence.
         std::sync::atomic::compiler_fence(Ordering::SeqCst);
-        place < self.cells()[1].load(Ordering::Relaxed)
+        place < self.cells().stop.load(Ordering::Relaxed)
     }
 
     pub fn place(&self) -> u32 {
-        self.cells()[0].load(Ordering::SeqCst)
+        self.cells().place.load(Ordering::SeqCst)
     }
 
     pub fn begin(&self, count: u32) {
-        self.cells()[0].store(0, Ordering::SeqCst);
+        self.cells().place.store(0, Ordering::SeqCst);
         self.stop_at(count);
     }
 
+    /// For a search: a serial in the high half, and in the low how many parts are wanted with the next step.
+    #[inline]
+    pub fn request(&self) -> u32 {
+        self.cells().request.load(Ordering::Relaxed)
+    }
+
+    pub fn set_request(&self, request: u32) {
+        self.cells().request.store(request, Ordering::SeqCst);
+    }
+
+    #[inline]
+    pub fn cutoff(&self) -> i64 {
+        self.cells().cutoff.load(Ordering::Relaxed)
+    }
+
+    pub fn set_cutoff(&self, cutoff: i64) {
+        self.cells().cutoff.store(cutoff, Ordering::SeqCst);
+    }
+
     pub fn stop_at(&self, place: u32) {
-        self.cells()[1].store(place, Ordering::SeqCst);
+        self.cells().stop.store(place, Ordering::SeqCst);
     }
 }
 

@@ -14,7 +14,7 @@ use oarsman_model::{
 use super::{Bundle, Runner};
 use crate::capture::Captures;
 use crate::leftovers::settle;
-use crate::linux::{ProcessTable, cpu_time, has_exited, peak_kib, reap};
+use crate::linux::{ProcessTable, cpu_time, has_exited, reap};
 use crate::slot::outcome_of_signal;
 use crate::staging::Blob;
 use crate::{Assignment, Sink, Slot};
@@ -23,13 +23,13 @@ use crate::{Assignment, Sink, Slot};
 const LONGEST_BUNDLE: Duration = Duration::from_millis(20);
 /// Between cutting a bundle and trusting the board. A runner's write takes nanoseconds to show.
 const BOARD_SETTLES: Duration = Duration::from_millis(1);
-const EXIT_CHECK: Duration = Duration::from_millis(100);
+pub(super) const EXIT_CHECK: Duration = Duration::from_millis(100);
 /// For a runner that closed its socket to be seen dead.
 const DYING_TIME: Duration = Duration::from_secs(2);
 
-struct Exchange<'a> {
-    work: &'a Assignment<'a>,
-    sink: &'a mut dyn Sink,
+pub(super) struct Exchange<'a> {
+    pub work: &'a Assignment<'a>,
+    pub sink: &'a mut dyn Sink,
     /// The tasks that have no result yet.
     rest: Span,
     first: u32,
@@ -75,7 +75,8 @@ impl Slot {
             },
         };
         exchange.captures.add_pipes(std::mem::take(&mut runner.pipes));
-        match exchange.run(&mut runner, bundle) {
+        let run = if function.search.is_some() { Exchange::run_search } else { Exchange::run };
+        match run(&mut exchange, &mut runner, bundle) {
             Ok(result) => {
                 exchange.release(runner);
                 result
@@ -182,12 +183,7 @@ impl Exchange<'_> {
             if frame.kind == from_runner::YIELD {
                 return Ok(result);
             }
-            let cpu = cpu_time(runner.pid);
-            result.usage.cpu_micros =
-                cpu.saturating_sub(std::mem::replace(&mut runner.cpu_seen, cpu)).as_micros() as u64;
-            if cut_at.is_none() {
-                result.usage.peak_kib = peak_kib(runner.pid);
-            }
+            runner.note_usage(&mut result, cut_at.is_none());
             if self.rest.is_empty() {
                 if may_yield {
                     await_yield(runner);
@@ -203,7 +199,7 @@ impl Exchange<'_> {
     }
 
     /// None if there is nothing for the caller yet.
-    fn next_frame(&mut self, runner: &mut Runner, patience: Duration) -> io::Result<Option<Frame>> {
+    pub fn next_frame(&mut self, runner: &mut Runner, patience: Duration) -> io::Result<Option<Frame>> {
         let is_buffered = !runner.socket.buffer().is_empty();
         if !self.captures.pump_until(
             runner.socket.get_ref().as_fd(),
@@ -224,7 +220,7 @@ impl Exchange<'_> {
         Ok(None)
     }
 
-    fn read_result(&mut self, runner: &mut Runner, frame: Frame) -> io::Result<TaskResult> {
+    pub fn read_result(&mut self, runner: &mut Runner, frame: Frame) -> io::Result<TaskResult> {
         let (count, outcome, len) = match frame.kind {
             from_runner::VALUES if (1..=self.rest.len() as u32).contains(&frame.count) => {
                 (frame.count, Outcome::SUCCESS, frame.len)
@@ -347,7 +343,7 @@ fn read_text(runner: &mut Runner, frame: Frame, len: u64) -> io::Result<String> 
     Ok(String::from_utf8_lossy(&Frame { len, ..frame }.read_payload(&mut runner.socket)?).into())
 }
 
-fn violation(frame: Frame) -> io::Error {
+pub(super) fn violation(frame: Frame) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("its runner broke the protocol with {frame:?}"))
 }
 

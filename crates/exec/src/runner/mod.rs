@@ -1,19 +1,23 @@
 //! Runners: long-lived processes that execute function tasks. They wait here between bundles, for any slot.
 
+mod advisor;
 mod bundle;
+mod search;
 mod start;
 
 use std::io::BufReader;
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use oarsman_model::{JobId, Rows, Span, TaskIndex};
+use oarsman_model::{JobId, Rows, Span, TaskIndex, TaskResult};
 use parking_lot::Mutex;
 
 use crate::Control;
-use crate::linux::{Board, ProcessTable, reap, stands_still};
+use crate::linux::{Board, ProcessTable, cpu_time, peak_kib, reap, stands_still};
+pub use advisor::Advisor;
 
 /// So long a runner may take to exit once its socket is closed.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
@@ -31,7 +35,7 @@ struct Runner {
     pid: i32,
     started: Instant,
     socket: BufReader<UnixStream>,
-    board: Board,
+    board: Arc<Board>,
     /// Its stdout and stderr, between bundles.
     pipes: [Option<OwnedFd>; 2],
     /// The first task of the pack that it has.
@@ -110,6 +114,16 @@ impl Runners {
 }
 
 impl Runner {
+    /// Since its last result. The peak of its memory costs more to read than a short bundle takes.
+    fn note_usage(&mut self, result: &mut TaskResult, is_long: bool) {
+        let cpu = cpu_time(self.pid);
+        result.usage.cpu_micros =
+            cpu.saturating_sub(std::mem::replace(&mut self.cpu_seen, cpu)).as_micros() as u64;
+        if is_long {
+            result.usage.peak_kib = peak_kib(self.pid);
+        }
+    }
+
     /// With all that it started.
     fn kill(self) {
         let control = Control::new(format!("runner {}", self.pid));

@@ -46,7 +46,7 @@ impl Slot {
             pid,
             started: Instant::now(),
             socket: BufReader::with_capacity(READ_BUFFER, ours),
-            board,
+            board: board.into(),
             pipes: [None, None],
             pack: None,
             cpu_seen: Duration::ZERO,

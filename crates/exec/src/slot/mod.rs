@@ -34,6 +34,8 @@ pub trait Sink {
     fn progressed(&mut self, result: TaskResult);
     /// The bundle will start no task from `end` on.
     fn narrowed(&mut self, end: u32);
+    /// From a search. May wait until there is room.
+    fn found(&mut self, finding: oarsman_model::search::Finding);
 }
 
 pub struct Assignment<'a> {

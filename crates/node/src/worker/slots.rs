@@ -12,6 +12,7 @@ use oarsman_exec::linux::now;
 use oarsman_exec::{Assignment, Bundle, Control, Host, JobSite, Sink, Slot};
 use oarsman_link::Sender;
 use oarsman_model::relay::{Ancestors, RelayKey};
+use oarsman_model::search::Finding;
 use oarsman_model::worker::FromWorker;
 use oarsman_model::{AttemptId, Chunk, JobId, Moment, TaskResult, Up, task_number};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -161,6 +162,9 @@ impl Slots {
                     state.controls.get(&attempt).map(|control| Chore::Signal(control.clone(), signal)),
                 );
             }
+            Effect::Advise(attempt, advice) => {
+                state.controls.get(&attempt).into_iter().for_each(|control| control.advisor.advise(advice))
+            }
             Effect::Forget(job) => {
                 state.chores.extend(state.sites.remove(&job).map(|site| Chore::Discard(job, site)))
             }
@@ -250,6 +254,10 @@ impl Sink for News<'_> {
         state.controls.extend(control.map(|control| (self.attempt, control)));
         self.slots.step(&mut state, Event::Progressed(before.job, result), 0);
         state.controls.remove(&before);
+    }
+
+    fn found(&mut self, finding: Finding) {
+        self.slots.step(&mut self.await_credit(), Event::Found(self.attempt.job, finding), 0);
     }
 
     fn narrowed(&mut self, end: u32) {

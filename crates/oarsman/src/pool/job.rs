@@ -74,7 +74,7 @@ impl FunctionJob {
         self.head.is_some()
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.head.as_ref().map_or(Ok(()), |head| head.check())
     }
 

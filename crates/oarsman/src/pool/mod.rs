@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use oarsman_model::client::{Command, NewJob};
 use oarsman_model::runner::{self, Function, Setup};
+use oarsman_model::search::Outset;
 use oarsman_model::{Amount, Intake, JobId, JobRecord, JobSpec, Resources};
 use oarsman_node::NodeError;
 use oarsman_node::local::RunLedger;
@@ -102,6 +103,15 @@ impl Pool {
 
     /// Starts a job with no tasks yet.
     pub fn open(&self, runner: Runner, options: &Options) -> Result<FunctionJob> {
+        self.open_job(runner, options, None)
+    }
+
+    pub(crate) fn open_job(
+        &self,
+        runner: Runner,
+        options: &Options,
+        search: Option<Outset>,
+    ) -> Result<FunctionJob> {
         let Runner { label, program, arguments, setup } = runner;
         let is_transient = options.name.is_none();
         let program = match program {
@@ -121,7 +131,14 @@ impl Pool {
             blobs.push((SETUP_BLOB, setup));
             Setup::Sent(SETUP_BLOB.into())
         };
-        let mut spec = options.spec_for(Function { label, program, arguments, setup, is_transient })?;
+        let mut spec = options.spec_for(Function {
+            label,
+            program,
+            arguments,
+            setup,
+            is_transient,
+            search: search.map(Box::new),
+        })?;
         spec.max_running = spec.max_running.or(self.max_running);
         options.name.iter().try_for_each(|name| self.free_name(name))?;
         let head = self.head_for(&spec)?;

@@ -2,14 +2,14 @@
 
 mod feed;
 mod results;
-mod runner;
+pub(crate) mod runner;
 
 use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Options, Pool, Result, Runner};
+use crate::{Error, Options, Pool, Result, Runner, Search};
 pub use results::{Results, Unordered};
 
 /// The argument that makes this program a runner. The task's name follows it.
@@ -64,9 +64,19 @@ impl Tasks {
 
     /// # Panics
     /// If another task has the same name.
-    pub fn with<T: Task>(mut self) -> Self {
-        assert!(self.known.iter().all(|(name, _)| *name != T::NAME), "two tasks are named {}", T::NAME);
-        self.known.push((T::NAME, runner::serve::<T>));
+    pub fn with<T: Task>(self) -> Self {
+        self.serving(T::NAME, runner::serve::<T>)
+    }
+
+    /// # Panics
+    /// Likewise.
+    pub fn with_search<S: Search>(self) -> Self {
+        self.serving(S::NAME, crate::search::runner::serve::<S>)
+    }
+
+    fn serving(mut self, name: &'static str, serve: Serve) -> Self {
+        assert!(self.known.iter().all(|(other, _)| *other != name), "two tasks are named {name}");
+        self.known.push((name, serve));
         self
     }
 
@@ -92,6 +102,22 @@ impl Tasks {
     }
 }
 
+impl Runner {
+    /// This very program, as one of its tasks or searches.
+    pub(crate) fn of_own(name: &str, setup: Vec<u8>) -> Result<Self> {
+        if !REGISTERED.get().is_some_and(|names| names.contains(&name)) {
+            return Err(Error::invalid(format!("the task {name} is not registered"))
+                .with_help("add it with Tasks::with or Tasks::with_search"));
+        }
+        Ok(Self {
+            label: name.into(),
+            program: None,
+            arguments: vec![RUNNER_ARGUMENT.into(), name.into()],
+            setup,
+        })
+    }
+}
+
 impl Pool {
     /// Runs `T` on each input, and gives the results in the order of the inputs.
     ///
@@ -112,18 +138,9 @@ impl Pool {
         setup: &T::Setup,
         inputs: impl IntoIterator<Item = T::Input, IntoIter: Send + 'static>,
     ) -> Result<Results<T>> {
-        if !REGISTERED.get().is_some_and(|names| names.contains(&T::NAME)) {
-            return Err(Error::invalid(format!("the task {} is not registered", T::NAME))
-                .with_help("add it with Tasks::with"));
-        }
         let setup = postcard::to_stdvec(setup)
             .map_err(|error| Error::invalid(format!("the set-up cannot be encoded: {error}")))?;
-        let runner = Runner {
-            label: T::NAME.into(),
-            program: None,
-            arguments: vec![RUNNER_ARGUMENT.into(), T::NAME.into()],
-            setup,
-        };
+        let runner = Runner::of_own(T::NAME, setup)?;
         let job = self.open(runner, options)?;
         let feed = feed::Feed::start(job.clone(), inputs.into_iter(), options.name.is_none());
         let results = Results::new(job, Some(feed.clone()));

@@ -35,25 +35,51 @@ struct Pack {
     offset: usize,
 }
 
+/// A runner's end of the protocol.
+pub(crate) struct Line {
+    pub socket: UnixStream,
+    pub inbox: BufReader<UnixStream>,
+    pub board: Board,
+}
+
+impl Line {
+    /// Takes the set-up and answers it. None if it failed.
+    pub fn open<Setup: DeserializeOwned, T>(
+        set_up: impl FnOnce(Setup) -> Result<T, Failure>,
+    ) -> io::Result<Option<(Self, T)>> {
+        let [socket, board] = take_runner_descriptors()?;
+        let (mut socket, board) = (UnixStream::from(socket), Board::map(board.as_fd())?);
+        let mut inbox = BufReader::new(socket.try_clone()?);
+        let frame = Frame::read(&mut inbox)?;
+        if frame.extra != VERSION {
+            return Err(io::Error::other(format!(
+                "the worker speaks runner protocol {}, and this program {VERSION}",
+                frame.extra
+            )));
+        }
+        let setup = frame.read_payload(&mut inbox)?;
+        let outcome = guarded(move || set_up(postcard::from_bytes(&setup)?));
+        drop(io::stdout().flush());
+        match outcome {
+            Ok(task) => Frame::new(from_runner::READY)
+                .write(&mut socket, &[])
+                .map(|()| Some((Self { socket, inbox, board }, task))),
+            Err(failure) => send_failure(&mut socket, &failure).map(|()| None),
+        }
+    }
+}
+
+pub(crate) fn send_failure(socket: &mut UnixStream, failure: &Failure) -> io::Result<()> {
+    let causes = std::iter::successors(failure.source(), |cause| cause.source());
+    let text = causes.fold(failure.to_string(), |text, cause| format!("{text}: {cause}"));
+    let text = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
+    Frame { extra: text.len() as u32, ..Frame::new(from_runner::FAILURE) }.write(socket, &[text.as_bytes()])
+}
+
 /// Returns when the worker closes the socket.
 pub(super) fn serve<T: Task>() -> io::Result<()> {
-    let [socket, board] = take_runner_descriptors()?;
-    let (socket, board) = (UnixStream::from(socket), Board::map(board.as_fd())?);
-    let mut inbox = BufReader::new(socket.try_clone()?);
+    let Some((Line { socket, mut inbox, board }, mut task)) = Line::open(T::set_up)? else { return Ok(()) };
     let outbox = Arc::new(Mutex::new(Outbox { socket, count: 0, values: Vec::new(), is_in_bundle: false }));
-    let frame = Frame::read(&mut inbox)?;
-    if frame.extra != VERSION {
-        return Err(io::Error::other(format!(
-            "the worker speaks runner protocol {}, and this program {VERSION}",
-            frame.extra
-        )));
-    }
-    let setup = frame.read_payload(&mut inbox)?;
-    let mut task = match guarded(move || T::set_up(postcard::from_bytes(&setup)?)) {
-        Ok(task) => task,
-        Err(failure) => return outbox.lock().fail(&failure),
-    };
-    outbox.lock().send(Frame::new(from_runner::READY), &[])?;
     let flusher = start_flusher(outbox.clone())?;
     let mut pack = Pack::default();
     while let Ok(frame) = Frame::read(&mut inbox) {
@@ -97,7 +123,7 @@ fn start_flusher(outbox: Arc<Mutex<Outbox>>) -> io::Result<std::thread::Thread> 
 }
 
 #[inline]
-fn guarded<V>(work: impl FnOnce() -> Result<V, Failure>) -> Result<V, Failure> {
+pub(crate) fn guarded<V>(work: impl FnOnce() -> Result<V, Failure>) -> Result<V, Failure> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic
             .downcast_ref::<String>()
@@ -145,10 +171,7 @@ impl Outbox {
     #[cold]
     fn fail(&mut self, failure: &Failure) -> io::Result<()> {
         self.flush()?;
-        let causes = std::iter::successors(failure.source(), |cause| cause.source());
-        let text = causes.fold(failure.to_string(), |text, cause| format!("{text}: {cause}"));
-        let text = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
-        self.send(Frame { extra: text.len() as u32, ..Frame::new(from_runner::FAILURE) }, text.as_bytes())
+        send_failure(&mut self.socket, failure)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -4,6 +4,7 @@ mod failures;
 mod foreign_runner;
 mod maps;
 mod named;
+mod searches;
 mod support;
 
 use libtest_mimic::{Arguments, Trial};
@@ -20,9 +21,9 @@ macro_rules! tests {
 use tests;
 
 fn main() {
-    let program = Tasks::new().with::<Scale>().with::<Fussy>().start();
+    let program = Tasks::new().with::<Scale>().with::<Fussy>().with_search::<searches::Bits>().start();
     support::play_role(program);
-    let tests = [maps::TESTS, failures::TESTS, named::TESTS, foreign_runner::TESTS].concat();
+    let tests = [maps::TESTS, failures::TESTS, named::TESTS, searches::TESTS, foreign_runner::TESTS].concat();
     let trials = tests.into_iter().flat_map(|(name, test)| {
         [("local", false), ("served", true)].map(|(place, is_served)| {
             Trial::test(format!("{place}::{name}"), move || {

@@ -36,7 +36,7 @@ impl Cluster {
             return;
         };
         match effect {
-            Effect::Start(launch) => check_inputs(launch),
+            Effect::Start(launch) if launch.spec.search().is_none() => check_inputs(launch),
             Effect::Send(FromWorker::Report(report)) => {
                 let runs =
                     report.results.iter().flat_map(split).filter_map(|result| run_of(&result)).collect();
@@ -98,6 +98,8 @@ impl Cluster {
                 self.ledger.jobs[&attempt.job].spec.timeout.is_some()
                     || self.audit.dismissed.contains(&run.worker)
                     || self.audit.lost_values.contains(&earlier)
+// It may have given way to another job.
+|| self.ledger.jobs[&attempt.job].spec.search().is_some()
             }
             Some(_) => true,
         };

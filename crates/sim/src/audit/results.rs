@@ -1,5 +1,6 @@
 //! What may be recorded: one true result per task, with all of its output, and a fair verdict.
 
+use oarsman_model::search::Advance;
 use oarsman_model::{Change, JobId, Judged, Outcome, Repeats, TaskResult, Verdict, WorkerId, Write};
 
 use crate::bundles::split;
@@ -35,6 +36,7 @@ impl Cluster {
         match write {
             Write::Change { job, change } => self.check_change(*job, change),
             Write::Checkpoint { job, progress, .. } => {
+                self.check_search(*job, progress);
                 assert_eq!(
                     **progress,
                     *self.progress(*job),
@@ -79,6 +81,13 @@ impl Cluster {
                 let is_needless =
                     !self.is_local() && tasks.clone().any(|task| self.parents_allow(spec, task));
                 assert!(!is_needless, "dependencies: {tasks:?} of job {job} were skipped without cause");
+            }
+            Change::Searched(advance) => {
+                if let Advance::Stepped(step) = &**advance
+                    && step.counts.nodes > 0
+                {
+                    self.audit.story(job, step.task).failures = 0;
+                }
             }
             Change::Reopened { failed } => {
                 for (_, story) in self.audit.tasks.range_mut((job, 0)..=(job, u32::MAX)) {

@@ -6,7 +6,7 @@ use oarsman_model::{Amount, CostScale, Estimates, JobSpec, Magnitude, PolicyName
 
 use super::{BANDWIDTH, GIB, Scenario};
 use crate::random::Random;
-use crate::{Task, Workload, millis, secs, tasks};
+use crate::{Task, Workload, millis, search, secs, tasks};
 
 pub(super) const POLICIES: [PolicyName; 4] =
     [PolicyName::Auto, PolicyName::Fcfs, PolicyName::Ljf, PolicyName::Cr];
@@ -14,6 +14,13 @@ pub(super) const POLICIES: [PolicyName; 4] =
 impl Scenario {
     pub(super) fn workload(&mut self) -> Workload {
         let random = &mut self.random;
+        if random.percent(12) {
+            let longest = secs(random.pick(&[1, 20, 60]));
+            return search(random.up_to(longest)).with(|spec| {
+                vary_settings(spec, longest, random);
+                (spec.repeats, spec.timeout) = (Repeats::OneAtATime, None);
+            });
+        }
         let is_function = random.percent(30);
         let (longest, most) = if is_function && random.percent(60) {
             (Duration::from_micros(600), 150)

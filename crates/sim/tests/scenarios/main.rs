@@ -10,6 +10,7 @@ mod failures;
 mod leaving;
 mod recovery;
 mod relays;
+mod searches;
 mod sharing;
 mod storage;
 mod support;

@@ -6,3 +6,5 @@ mod ccd;
 mod chem;
 #[cfg(feature = "hydro")]
 mod hydro;
+#[cfg(feature = "optimize")]
+mod optimize;

@@ -1,0 +1,5 @@
+//! The kit in a plain loop.
+
+mod exactness;
+mod formats;
+mod reference;
