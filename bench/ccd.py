@@ -90,6 +90,11 @@ def _copy(with_masters: bool) -> float:
     return FRAMES * DETECTORS * MEGAPIXELS / taken
 
 
+def _touch_memory() -> None:
+    """In a virtual machine a page's first use costs far more than filling it, and would slow one row."""
+    shell(f"head -c {FRAMES * DETECTORS * SIDE * SIDE * 4} /dev/zero > touched && rm touched")
+
+
 def _combining() -> None:
     shell(f"oarsman ccd generate --out stack --detectors 1 --size {SIDE} --frames 0 --calibrations 10 2> log")
 
@@ -123,6 +128,7 @@ def all_of_it() -> None:
         size = f"--detectors {DETECTORS} --size {SIDE} --stars 5000 --frames {FRAMES}"
         shell(f"oarsman ccd generate --out night {size} --calibrations 0 --masters 2> log")
         os.chdir("night")
+        _touch_memory()
         whole, title = "--instrument camera.toml --catalog stars.csv", f"{DETECTORS * MEGAPIXELS} MPix"
         rows = {"oarsman": _reduce(whole, 1, frames=1), "numpy with sep": lambda: _numpy(with_sources=True)}
         compare(f"The whole chain on one core, a mosaic of {title}", "MPix/s", rows, rounds=2)
@@ -134,4 +140,4 @@ def all_of_it() -> None:
             "copying: raw and masters in, floats out": lambda: _copy(with_masters=True),
             "numpy": lambda: _numpy(with_sources=False),
         }
-        compare(f"Calibration alone on one core, {FRAMES} mosaics", "MPix/s", rows, rounds=2)
+        compare(f"Calibration alone on one core, {FRAMES} mosaics", "MPix/s", rows, rounds=1)

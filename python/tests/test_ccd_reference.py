@@ -75,11 +75,9 @@ def test_source_extractors_objects_are_found():
     assert len(ours) < 1.1 * len(table)
     isolated = table[:, -1] == 0
     ours, table = ours[index[isolated]], table[isolated]
-    assert np.mean(distance[isolated] < 0.1) > 0.98
+    assert distance[isolated].max() < 0.1
     assert np.median(np.hypot(ours["X"] - table[:, 3], ours["Y"] - table[:, 4])) < 0.05
-    # The faintest have errors of 20%, and feel a hundredth of the noise in the sky's level.
-    precise = table[:, 12] > 6 * table[:, 13]
-    np.testing.assert_array_less(np.abs(ours["FLUX"] / table[:, 12] - 1), np.where(precise, 0.01, 0.02))
+    np.testing.assert_allclose(ours["FLUX"], table[:, 12], rtol=0.01)
 
 
 def test_the_sky_agrees_with_source_extractor():

@@ -3,6 +3,7 @@
 //! Work is cut into [`steps`] that share nothing but files, so that any number of processes can do them.
 //! [`steps::Here`] does them in this one, and the module `jobs` on an oarsman pool.
 
+mod aligned;
 mod calibrate;
 pub mod combine;
 mod error;

@@ -7,10 +7,13 @@ use std::path::Path;
 use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
+use crate::aligned::Aligned;
 use crate::geometry::{Frame, Section};
 use crate::{Error, Result};
 
 const LONGEST_SIDE: usize = 1024;
+/// From this side on, a block's mean is taken over every second row.
+const LARGE_BLOCK: usize = 8;
 /// The grey scale runs from so far below the sky to so far above, in units of the noise.
 const RANGE: [f32; 2] = [-2.0, 400.0];
 
@@ -32,8 +35,8 @@ pub struct Shrinker {
     factor: usize,
     rows: usize,
     /// For each column, over the rows since the last line of the thumbnail.
-    sums: Vec<f32>,
-    counts: Vec<f32>,
+    sums: Aligned<f32>,
+    counts: Aligned<f32>,
     thumbnail: Thumbnail,
 }
 
@@ -113,15 +116,17 @@ impl Shrinker {
         Self {
             factor,
             rows: 0,
-            sums: vec![0.0; width],
-            counts: vec![0.0; width],
+            sums: Aligned::zeros(width),
+            counts: Aligned::zeros(width),
             thumbnail: Thumbnail::default(),
         }
     }
 
     pub fn add(&mut self, rows: &[f32]) {
         for row in rows.chunks_exact(self.sums.len()) {
-            accumulate(row, &mut self.sums, &mut self.counts);
+            if self.factor < LARGE_BLOCK || self.rows.is_multiple_of(2) {
+                accumulate(row, &mut self.sums, &mut self.counts);
+            }
             self.rows += 1;
             if self.rows == self.factor {
                 self.end_line();

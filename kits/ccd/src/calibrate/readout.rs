@@ -4,9 +4,10 @@ use multiversion::multiversion;
 
 use super::{Calibration, Overscan};
 use crate::Result;
+use crate::aligned::Aligned;
 use crate::error::{InFile, refuse};
 use crate::fits::{Contents, Plane};
-use crate::geometry::{Amplifier, Detector, Section};
+use crate::geometry::{Amplifier, Detector};
 use crate::statistics::median;
 
 /// For each amplifier, its overscan level: one for all rows, or one for each.
@@ -31,7 +32,7 @@ struct Channel {
     saturation: f32,
     /// Under crosstalk: the row that was read last, its values above the overscan, and its saturated pixels.
     held: Option<usize>,
-    values: Vec<f32>,
+    values: Aligned<f32>,
     saturated: Vec<usize>,
 }
 
@@ -46,7 +47,7 @@ impl<'a> Readout<'a> {
                     .map_or_else(|| Plane::open(&contents, &amplifier.image), |it| Ok(it.1.plane.clone()))?,
                 saturation: calibration.saturation.or(amplifier.saturation).unwrap_or(f32::INFINITY),
                 held: None,
-                values: Vec::new(),
+                values: Aligned::default(),
                 saturated: Vec::new(),
             });
         }
@@ -76,47 +77,46 @@ impl<'a> Readout<'a> {
                 continue;
             }
             let (step, out) = (place.step(1, y), &mut row[place.range(0)]);
+            let mut terms = amplifier.nonlinearity;
             if self.unmixing.is_empty() {
-                let is_mirrored = amplifier.data.reversed[0] != place.reversed[0];
-                self.channels[index].read(amplifier, &self.levels[index], step, is_mirrored, out);
+                self.channels[index].read(amplifier, &self.levels[index], step, out);
             } else {
                 let own = index % self.unmixing.len();
-                out.fill(0.0);
-                for (other, &share) in (index - own..).zip(&self.unmixing[own]) {
-                    if amplifiers[other].is_live && share != 0.0 {
-                        let values = self.channels[other].hold(&amplifiers[other], &self.levels[other], step);
-                        add_share(out, values, share, other == index);
-                    }
+                let sharing = (index - own..).zip(self.unmixing[own].iter().copied());
+                let sharing = sharing.filter(|&(other, share)| amplifiers[other].is_live && share != 0.0);
+                for (other, _) in sharing.clone() {
+                    self.channels[other].hold(&amplifiers[other], &self.levels[other], step);
                 }
+                let mut others = sharing
+                    .filter(|&(other, _)| other != index)
+                    .map(|(other, share)| Leak {
+                        values: &self.channels[other].values,
+                        share,
+                        is_mirrored: amplifiers[other].place.reversed[0] != place.reversed[0],
+                    })
+                    .peekable();
+                let own = (&self.channels[index].values[..], self.unmixing[own][own]);
+                let first = others.next().unwrap_or(Leak { values: own.0, share: 0.0, is_mirrored: false });
+                // With two amplifiers, one pass does it all.
+                let fused = if others.peek().is_none() { std::mem::take(&mut terms) } else { [0.0; 2] };
+                mix(out, own, first, fused);
+                others.for_each(|other| add_leak(out, other));
             }
-            if amplifier.nonlinearity != [0.0; 2] {
-                linearise(out, amplifier.nonlinearity);
-            }
-            // Only crosstalk needs the pixels in the order of readout.
-            let place =
-                Section { reversed: [place.reversed[0] && !self.unmixing.is_empty(), false], ..place };
-            if place.reversed[0] {
-                out.reverse();
+            if terms != [0.0; 2] {
+                linearise(out, terms);
             }
             let saturated = &self.channels[index].saturated;
-            self.saturated.extend(saturated.iter().map(|&step| (y * width + place.place(0, step)) as u32));
+            self.saturated.extend(saturated.iter().map(|&x| (y * width + place.start[0] + x) as u32));
         }
     }
 }
 
 impl Channel {
-    /// Reads the row that comes `step`th.
-    fn read(
-        &mut self,
-        amplifier: &Amplifier,
-        levels: &[f32],
-        step: usize,
-        is_mirrored: bool,
-        out: &mut [f32],
-    ) {
+    /// Reads the row that comes `step`th, in the direction of the output.
+    fn read(&mut self, amplifier: &Amplifier, levels: &[f32], step: usize, out: &mut [f32]) {
         let data = amplifier.data;
         self.plane.read(data.start[0], data.place(1, step), out);
-        if is_mirrored {
+        if data.reversed[0] != amplifier.place.reversed[0] {
             out.reverse();
         }
         self.saturated.clear();
@@ -127,14 +127,13 @@ impl Channel {
         }
     }
 
-    fn hold(&mut self, amplifier: &Amplifier, levels: &[f32], step: usize) -> &[f32] {
+    fn hold(&mut self, amplifier: &Amplifier, levels: &[f32], step: usize) {
         if self.held.replace(step) != Some(step) {
             let mut values = std::mem::take(&mut self.values);
-            values.resize(amplifier.data.size[0], 0.0);
-            self.read(amplifier, levels, step, amplifier.data.reversed[0], &mut values);
+            values.set_length(amplifier.data.size[0]);
+            self.read(amplifier, levels, step, &mut values);
             self.values = values;
         }
-        &self.values
     }
 }
 
@@ -186,15 +185,50 @@ fn subtract_level(row: &mut [f32], level: f32, limit: f32) -> bool {
     reaching > 0
 }
 
-/// A null pixel stays null, and does not spread to other amplifiers.
-#[multiversion(targets("x86_64+avx2"))]
-fn add_share(row: &mut [f32], other: &[f32], share: f32, is_own: bool) {
-    for (pixel, &value) in row.iter_mut().zip(other) {
-        *pixel += if is_own || !value.is_nan() { share * value } else { 0.0 };
+/// Another amplifier's row, of which a share is added.
+#[derive(Clone, Copy)]
+struct Leak<'a> {
+    values: &'a [f32],
+    share: f32,
+    /// It was read out in the other direction.
+    is_mirrored: bool,
+}
+
+impl Leak<'_> {
+    /// Pairs the pixels that were read at the same time. A null pixel does not spread.
+    #[inline(always)]
+    fn pair(self, length: usize, mut add: impl FnMut(usize, f32)) {
+        let values = &self.values[..length];
+        let amount = |value: f32| if value.is_nan() { 0.0 } else { self.share * value };
+        if self.is_mirrored {
+            for x in 0..length {
+                add(x, amount(values[length - 1 - x]));
+            }
+        } else {
+            for (x, &value) in values.iter().enumerate() {
+                add(x, amount(value));
+            }
+        }
     }
+}
+
+#[inline(always)]
+fn linear(value: f32, terms: [f32; 2]) -> f32 {
+    value + value * (value * (terms[0] + terms[1] * value))
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn mix(row: &mut [f32], own: (&[f32], f32), other: Leak<'_>, terms: [f32; 2]) {
+    let (length, own) = (row.len(), (&own.0[..row.len()], own.1));
+    other.pair(length, |x, amount| row[x] = linear(own.1 * own.0[x] + amount, terms));
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn add_leak(row: &mut [f32], other: Leak<'_>) {
+    other.pair(row.len(), |x, amount| row[x] += amount);
 }
 
 #[multiversion(targets("x86_64+avx2"))]
 fn linearise(row: &mut [f32], terms: [f32; 2]) {
-    row.iter_mut().for_each(|pixel| *pixel += *pixel * *pixel * (terms[0] + terms[1] * *pixel));
+    row.iter_mut().for_each(|pixel| *pixel = linear(*pixel, terms));
 }

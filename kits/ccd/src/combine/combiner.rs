@@ -108,6 +108,7 @@ impl Combiner {
             calibrator.rows(y, &mut row);
             writer.write(y, &row).in_file(spill)?;
         }
+        writer.flush().in_file(spill)?;
         let amplifier = Amplifier::ideal(Image::floats(width, height, 0));
         let detector = Detector::new(detector.name.clone(), spill, vec![amplifier], Header::default());
         Ok(Layer { detector, recipe: Recipe::default(), overscan: None, is_spilt: true, divisor })

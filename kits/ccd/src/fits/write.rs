@@ -11,13 +11,14 @@ use serde::{Deserialize, Serialize};
 use super::card::CARD;
 use super::{BLOCK, BigFloat, Header, Value};
 use crate::Result;
+use crate::aligned::Aligned;
 use crate::error::refuse;
 
 /// Room for what is measured after the layout is fixed. It also keeps two images off the same page of memory, which
 /// writers on different hosts must not share.
 const SPARE_CARDS: usize = 72;
 /// Pixels go out in pieces that fit the second-level cache.
-const PIXELS_AT_ONCE: usize = 32 * 1024;
+const PIXELS_AT_ONCE: usize = 16 * 1024;
 
 /// The place of one unit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -120,32 +121,51 @@ impl Header {
     }
 }
 
+/// Gathers pixels into pieces that end where pages of the file do, since the kernel zeroes a page that is new and
+/// written in part. The last piece goes out in [`Self::flush`] or [`Self::finish`].
 pub struct ImageWriter {
     file: File,
     offset: usize,
     width: usize,
-    stored: Vec<BigFloat>,
+    stored: Aligned<BigFloat>,
+    /// The place in the file of the first stored pixel, and how many there are.
+    start: usize,
+    held: usize,
 }
 
 impl ImageWriter {
     pub fn new(file: File, offset: usize, width: usize) -> Self {
-        Self { file, offset, width, stored: vec![[0; 4]; PIXELS_AT_ONCE] }
+        Self { file, offset, width, stored: Aligned::zeros(PIXELS_AT_ONCE), start: offset, held: 0 }
     }
 
     /// Writes rows from row `y` on.
-    pub fn write(&mut self, y: usize, pixels: &[f32]) -> Result<()> {
-        let mut offset = self.offset + 4 * y * self.width;
-        for piece in pixels.chunks(PIXELS_AT_ONCE) {
-            let stored = &mut self.stored[..piece.len()];
-            encode(piece, stored);
-            self.file.write_all_at(stored.as_flattened(), offset as u64)?;
-            offset += 4 * piece.len();
+    pub fn write(&mut self, y: usize, mut pixels: &[f32]) -> Result<()> {
+        let place = self.offset + 4 * y * self.width;
+        if place != self.start + 4 * self.held {
+            self.flush()?;
+            self.start = place;
+        }
+        while !pixels.is_empty() {
+            let room = &mut self.stored[self.held..PIXELS_AT_ONCE - self.start / 4 % PIXELS_AT_ONCE];
+            let count = room.len().min(pixels.len());
+            encode(pixels, room);
+            (self.held, pixels) = (self.held + count, &pixels[count..]);
+            if count == room.len() {
+                self.flush()?;
+            }
         }
         Ok(())
     }
 
+    pub fn flush(&mut self) -> Result<()> {
+        self.file.write_all_at(self.stored[..self.held].as_flattened(), self.start as u64)?;
+        self.start += 4 * std::mem::take(&mut self.held);
+        Ok(())
+    }
+
     /// On a network file system, other hosts see the pixels only now, and a full disk may show only now.
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
         Ok(self.file.sync_data()?)
     }
 }

@@ -14,7 +14,7 @@ use crate::preview::{Shrinker, Thumbnail};
 use crate::sources::{self, Mesh, Source};
 
 /// So many pixels are calibrated before the next stage takes them, which then finds them in the cache.
-const STRIP: usize = 32 * 1024;
+const STRIP: usize = 4 * 1024;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Findings {

@@ -3,6 +3,7 @@
 use multiversion::multiversion;
 
 use super::mode::{LANES, ModeFinder};
+use crate::aligned::Aligned;
 use crate::statistics::median_of;
 
 /// In a large image, a large cell is measured in every second row. That adds about 2% to a faint star's error.
@@ -16,7 +17,7 @@ pub struct Mesh {
     /// The level and the noise of each cell that has enough good pixels.
     cells: Vec<Option<[f32; 2]>>,
     finder: ModeFinder,
-    pixels: Vec<f32>,
+    pixels: Aligned<f32>,
 }
 
 pub struct Background {
@@ -25,15 +26,15 @@ pub struct Background {
     pub level: f32,
     pub noise: f32,
     cell: usize,
-    /// For each column of cells.
-    splines: Vec<Spline>,
+    /// For each row of cells: through its levels, and through their bends along the columns.
+    splines: Vec<[Spline; 2]>,
     /// For each column of pixels, how far it is past the knot before it.
     fractions: Vec<f32>,
 }
 
 impl Mesh {
     pub fn new(size: [usize; 2], cell: usize) -> Self {
-        Self { size, cell, cells: Vec::new(), finder: ModeFinder::new(), pixels: Vec::new() }
+        Self { size, cell, cells: Vec::new(), finder: ModeFinder::new(), pixels: Aligned::default() }
     }
 
     /// The next row of cells.
@@ -41,12 +42,14 @@ impl Mesh {
         let width = self.size[0];
         let step = if width * self.size[1] > LARGE_IMAGE && self.cell >= LARGE_CELL { 2 } else { 1 };
         for left in (0..width).step_by(self.cell) {
-            self.pixels.clear();
-            for row in band.chunks_exact(width).step_by(step) {
-                self.pixels.extend_from_slice(&row[left..width.min(left + self.cell)]);
+            let across = self.cell.min(width - left);
+            let area = across * (band.len() / width).div_ceil(step);
+            self.pixels.set_length(area.next_multiple_of(LANES));
+            let (pixels, padding) = self.pixels.split_at_mut(area);
+            for (row, copy) in pixels.chunks_exact_mut(across).enumerate() {
+                copy.copy_from_slice(&band[row * step * width + left..][..across]);
             }
-            let area = self.pixels.len();
-            self.pixels.resize(area.next_multiple_of(LANES), f32::NAN);
+            padding.fill(f32::NAN);
             self.cells.push(self.finder.level_and_noise(&self.pixels, area.div_ceil(2)));
         }
     }
@@ -65,12 +68,18 @@ impl Mesh {
         };
         let map = |part| (0..columns).map(|x| (0..rows).map(|y| filtered(x, y, part)).collect()).collect();
         let [levels, noises]: [Vec<Vec<f32>>; 2] = [0, 1].map(map);
+        let level = median_of(levels.iter().flatten().copied())?;
+        let upright: Vec<_> = levels.into_iter().map(Spline::through).collect();
+        let across = |y: usize| {
+            let (levels, bends) = upright.iter().map(|column| (column.values[y], column.bends[y])).unzip();
+            [levels, bends].map(Spline::through)
+        };
         Some(Background {
             size: self.size,
-            level: median_of(levels.iter().flatten().copied())?,
+            level,
             noise: median_of(noises.into_iter().flatten().filter(|&noise| noise > 0.0)).unwrap_or(0.0),
             cell: self.cell,
-            splines: levels.into_iter().map(Spline::through).collect(),
+            splines: (0..rows).map(across).collect(),
             fractions: (0..self.size[0]).map(|x| locate(x, self.cell, columns).1).collect(),
         })
     }
@@ -100,7 +109,19 @@ fn locate(pixel: usize, cell: usize, knots: usize) -> (usize, f32) {
 impl Background {
     pub fn subtract_from(&self, y: usize, row: &mut [f32]) {
         let (knot, fraction) = locate(y, self.cell, self.size[1].div_ceil(self.cell));
-        let across = Spline::through(self.splines.iter().map(|it| cubic(it.piece(knot), fraction)).collect());
+        // A spline is linear in its values, so a row's own follows from those around it.
+        let ([low, near], [high, far]) =
+            (&self.splines[knot], &self.splines[(knot + 1).min(self.splines.len() - 1)]);
+        let between = |[low, high, near, far]: [&[f32]; 4]| {
+            let knots = low.iter().zip(high).zip(near).zip(far);
+            knots
+                .map(|(((&low, &high), &near), &far)| cubic(piece([low, high], [near, far]), fraction))
+                .collect()
+        };
+        let across = Spline {
+            values: between([&low.values, &high.values, &near.values, &far.values]),
+            bends: between([&low.bends, &high.bends, &near.bends, &far.bends]),
+        };
         subtract_spline(row, &across, &self.fractions, self.cell);
     }
 }
@@ -136,8 +157,7 @@ impl Spline {
         let count = values.len();
         let (mut bends, mut factors) = (vec![0.0; count], vec![0f32; count]);
         for at in 1..count - 1 {
-            // The factors soon settle, which spares a chain of divisions for each row of the image.
-            factors[at] = if at < 12 { 1.0 / (4.0 - factors[at - 1]) } else { factors[at - 1] };
+            factors[at] = 1.0 / (4.0 - factors[at - 1]);
             bends[at] = (values[at + 1] - 2.0 * values[at] + values[at - 1] - bends[at - 1]) * factors[at];
         }
         (1..count - 1).rev().for_each(|at| bends[at] -= factors[at] * bends[at + 1]);
@@ -148,7 +168,11 @@ impl Spline {
     #[inline(always)]
     fn piece(&self, knot: usize) -> [f32; 4] {
         let next = (knot + 1).min(self.values.len() - 1);
-        let (near, far) = (self.bends[knot], self.bends[next]);
-        [self.values[knot], self.values[next] - self.values[knot] - 2.0 * near - far, 3.0 * near, far - near]
+        piece([self.values[knot], self.values[next]], [self.bends[knot], self.bends[next]])
     }
+}
+
+#[inline(always)]
+fn piece([low, high]: [f32; 2], [near, far]: [f32; 2]) -> [f32; 4] {
+    [low, high - low - 2.0 * near - far, 3.0 * near, far - near]
 }

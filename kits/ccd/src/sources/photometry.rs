@@ -5,8 +5,9 @@ use std::ops::Range;
 use multiversion::multiversion;
 
 use super::blob::Blob;
-use super::mode::total;
+use super::mode::{rounded, total};
 use super::{MAX_APERTURES, Source, bridged, flags};
+use crate::aligned::Aligned;
 
 const LANES: usize = 8;
 type Lanes = [f32; LANES];
@@ -26,10 +27,11 @@ pub(super) struct Stamp {
     side: usize,
     /// The chunks in a row.
     stride: usize,
-    chunks: Vec<Lanes>,
+    pixels: Aligned<f32>,
     weights: [Vec<f32>; 2],
-    /// For each pixel, the sum of those to its left.
-    sums_before: Vec<f32>,
+    /// For each pixel, the sum of those below it.
+    sums_before: Aligned<f32>,
+    chords: Vec<[(u32, f32); 2]>,
 }
 
 impl Stamp {
@@ -71,9 +73,9 @@ impl Stamp {
         centre: [f32; 2],
     ) -> f32 {
         (self.side, self.stride) = (side, side.div_ceil(LANES));
-        self.chunks.clear();
-        self.chunks.resize(side * self.stride, [0.0; LANES]);
-        let (width, pixels) = (self.stride * LANES, self.chunks.as_flattened_mut());
+        self.pixels.set_length(side * self.stride * LANES);
+        self.pixels.fill(0.0);
+        let (width, pixels) = (self.stride * LANES, &mut *self.pixels);
         let inside =
             |axis: usize| corner[axis].max(0)..(corner[axis] + side as isize).min(size[axis] as isize);
         let (left, count) = (inside(0).start, inside(0).len());
@@ -98,13 +100,8 @@ impl Stamp {
                 before = value;
             }
         }
-        self.sums_before.resize(pixels.len(), 0.0);
-        for (row, sums) in pixels.chunks(width).zip(self.sums_before.chunks_mut(width)) {
-            row[..side].iter().zip(sums).fold(0.0, |sum, (pixel, before)| {
-                *before = sum;
-                sum + pixel
-            });
-        }
+        self.sums_before.set_length(pixels.len());
+        sum_upwards(pixels, width, &mut self.sums_before);
         clearance
     }
 
@@ -158,6 +155,23 @@ fn is_all_finite(pixels: &[f32]) -> bool {
     pixels.iter().fold(true, |all, pixel| all & pixel.is_finite())
 }
 
+#[multiversion(targets("x86_64+avx2"))]
+fn sum_upwards(pixels: &[f32], width: usize, sums: &mut [f32]) {
+    let (pixels, sums, stride) =
+        (pixels.as_chunks::<LANES>().0, sums.as_chunks_mut::<LANES>().0, width / LANES);
+    for first in 0..stride {
+        let (mut sum, mut at) = ([0.0; LANES], first);
+        while at < pixels.len() {
+            let chunk = pixels[at];
+            sums[at] = sum;
+            for lane in 0..LANES {
+                sum[lane] += chunk[lane];
+            }
+            at += stride;
+        }
+    }
+}
+
 #[inline(always)]
 fn offsets(chunk: usize, centre: f32) -> Lanes {
     let first = (chunk * LANES) as f32 - centre;
@@ -184,12 +198,12 @@ fn windowed(stamp: &mut Stamp, centre: [f32; 2], deviation: f32) -> [f32; 4] {
     let [chunks, rows] = stamp.around(centre, WINDOW_REACH * deviation);
     gaussian(chunks.start * LANES..chunks.end * LANES, centre[0], deviation, &mut stamp.weights[0]);
     gaussian(rows.clone(), centre[1], deviation, &mut stamp.weights[1]);
-    let mut sums = [[0.0; LANES]; 4];
+    let (all, mut sums) = (stamp.pixels.as_chunks::<LANES>().0, [[0.0; LANES]; 4]);
     for (chunk, across) in chunks.zip(stamp.weights[0].as_chunks::<LANES>().0) {
         let ([mut plain, mut by_y, mut by_square], mut y) =
             ([[0.0; LANES]; 3], rows.start as f32 - centre[1]);
         for (row, weight) in rows.clone().zip(&stamp.weights[1]) {
-            let pixels = &stamp.chunks[row * stamp.stride + chunk];
+            let pixels = &all[row * stamp.stride + chunk];
             for lane in 0..LANES {
                 let weighted = pixels[lane] * weight;
                 plain[lane] += weighted;
@@ -211,23 +225,33 @@ fn windowed(stamp: &mut Stamp, centre: [f32; 2], deviation: f32) -> [f32; 4] {
 
 /// As in Source Extractor, a pixel on the rim counts by how many of its 5 x 5 parts have their centres inside.
 #[multiversion(targets("x86_64+avx2"))]
-fn aperture(stamp: &Stamp, centre: [f32; 2], radius: f32) -> f32 {
-    const PARTS: u32 = 5;
-    let ([_, rows], width) = (stamp.around(centre, radius + 0.5), stamp.stride * LANES);
-    let (pixels, mut flux) = (stamp.chunks.as_flattened(), 0.0);
-    for row in rows {
-        // How many parts of the row lie before each end of the circle's chords.
-        let heights: Lanes =
-            std::array::from_fn(|part| row as f32 - centre[1] + (part as f32 - 2.0) / PARTS as f32);
-        let halves = heights.map(|y| (radius * radius - y * y).max(0.0).sqrt());
-        let [starts, ends] =
-            [-1.0, 1.0].map(|side: f32| halves.map(|half| (centre[0] + side * half + 0.6) * PARTS as f32));
-        let (pixels, before) = (&pixels[row * width..][..width], &stamp.sums_before[row * width..][..width]);
-        let up_to = |parts: f32| {
-            let (whole, rest) = ((parts as u32 / PARTS) as usize, parts as u32 % PARTS);
-            before[whole] + pixels[whole] * (rest as f32 * (1.0 / PARTS as f32))
-        };
-        flux += (0..PARTS as usize).map(|part| up_to(ends[part]) - up_to(starts[part])).sum::<f32>();
+fn aperture(stamp: &mut Stamp, centre: [f32; 2], radius: f32) -> f32 {
+    const PARTS: usize = 5;
+    const PART: f32 = 1.0 / PARTS as f32;
+    let width = stamp.stride * LANES;
+    let columns = (centre[0] - radius + 0.5) as usize..((centre[0] + radius + 1.5) as usize).min(stamp.side);
+    // For each column of parts and each end of its chord: where its row starts, and the share that lies before.
+    let leftmost = columns.start as f32 - centre[0] - 2.0 * PART;
+    let count = (columns.len() * PARTS).next_multiple_of(LANES);
+    stamp.chords.resize(count.max(stamp.chords.len()), [(0, 0.0); 2]);
+    for (line, chord) in stamp.chords[..count].iter_mut().enumerate() {
+        let x = leftmost + line as i32 as f32 * PART;
+        let half = (radius * radius - x * x).max(0.0).sqrt();
+        for (end, y) in chord.iter_mut().zip([centre[1] - half, centre[1] + half]) {
+            let parts = ((y + 0.6) * PARTS as f32).floor();
+            let whole = ((parts + 0.5) * PART).floor();
+            *end = (rounded(whole * width as f32), (parts - whole * PARTS as f32) * PART);
+        }
     }
-    flux / PARTS as f32
+    let (pixels, mut flux) = (&*stamp.pixels, 0.0);
+    let before = &stamp.sums_before[..pixels.len()];
+    for (column, chords) in columns.zip(stamp.chords.as_chunks::<PARTS>().0) {
+        let mut in_column = 0.0;
+        for &[(start, outside), (end, inside)] in chords {
+            let (start, end) = (start as usize + column, end as usize + column);
+            in_column += (before[end] + pixels[end] * inside) - (before[start] + pixels[start] * outside);
+        }
+        flux += in_column;
+    }
+    flux * PART
 }

@@ -3,6 +3,7 @@
 use multiversion::multiversion;
 
 use super::{Background, bridged};
+use crate::aligned::Aligned;
 
 const SKIPPED_AT_ONCE: usize = 16;
 
@@ -32,23 +33,20 @@ pub(super) struct Segments {
 pub(super) fn scan(image: &mut [f32], background: &Background, threshold: f32) -> Segments {
     let [width, height] = background.size;
     let mut segments = Segments::default();
-    let [mut filled, mut smoothed] = [vec![0.0; width + 2], vec![0.0; width]];
-    let mut rows = [(); 3].map(|()| vec![0.0; width]);
-    let mut previous = 0;
-    for y in 0..=height {
-        rows.rotate_left(1);
-        match image.get_mut(y * width..(y + 1) * width) {
-            Some(row) => {
-                background.subtract_from(y, row);
-                smooth_along(row, &mut filled, &mut rows[2]);
-            }
-            None => rows[2].fill(0.0),
+    // The sums down the columns lie between zeros, and start on a cache line.
+    const MARGIN: usize = 16;
+    let (blank, mut columns, mut previous) = (vec![0.0; width], Aligned::zeros(MARGIN + width + 1), 0);
+    background.subtract_from(0, &mut image[..width]);
+    for y in 0..height {
+        if let Some(row) = image.get_mut((y + 1) * width..(y + 2) * width) {
+            background.subtract_from(y + 1, row);
         }
         // An image without noise has no threshold.
-        if y > 0 && threshold > 0.0 {
-            smooth_across(&rows, &mut smoothed);
+        if threshold > 0.0 {
+            let row = |y: usize| if y < height { &image[y * width..][..width] } else { &blank[..] };
+            sum_columns([row(y.wrapping_sub(1)), row(y), row(y + 1)], &mut columns[MARGIN..][..width]);
             let current = segments.runs.len();
-            find_runs(&mut segments, y as u32 - 1, &smoothed, threshold);
+            find_runs(&mut segments, y as u32, &columns[MARGIN - 1..], threshold);
             segments.join(previous, current);
             previous = current;
         }
@@ -56,49 +54,64 @@ pub(super) fn scan(image: &mut [f32], background: &Background, threshold: f32) -
     segments
 }
 
+#[inline(always)]
+fn weighted(before: f32, middle: f32, after: f32) -> f32 {
+    before + after + (middle + middle)
+}
+
 #[multiversion(targets("x86_64+avx2"))]
-fn smooth_along(row: &[f32], filled: &mut [f32], out: &mut [f32]) {
-    let width = row.len();
-    for x in [0, width - 1] {
-        filled[x + 1] = if row[x].is_finite() { row[x] } else { 0.0 };
+fn sum_columns(rows: [&[f32]; 3], out: &mut [f32]) {
+    const BLOCK: usize = 128;
+    for (first, out) in (0..).step_by(BLOCK).zip(out.chunks_mut(BLOCK)) {
+        let (below, middle, above) = (&rows[0][first..], &rows[1][first..], &rows[2][first..]);
+        let mut bad = 0u32;
+        for (((out, &below), &middle), &above) in out.iter_mut().zip(below).zip(middle).zip(above) {
+            *out = weighted(below, middle, above);
+            bad += u32::from(!out.is_finite());
+        }
+        if bad > 0 {
+            mend_columns(rows, first, out, bad as usize);
+        }
     }
-    for (((filled, &left), &pixel), &right) in
-        filled[2..].iter_mut().zip(row).zip(&row[1..]).zip(&row[width.min(2)..])
-    {
-        // Computed for every pixel, since a branch would cost the loop its vectors.
-        let substitute = bridged(left, right);
-        *filled = std::hint::select_unpredictable(pixel.abs() < f32::INFINITY, pixel, substitute);
-    }
-    for (((out, left), middle), right) in out.iter_mut().zip(&*filled).zip(&filled[1..]).zip(&filled[2..]) {
-        *out = left + 2.0 * middle + right;
+}
+
+/// Sums the `count` columns with bad pixels anew. `out` starts at column `first`.
+fn mend_columns(rows: [&[f32]; 3], first: usize, out: &mut [f32], count: usize) {
+    for (x, out) in (first..).zip(out).filter(|(_, sum)| !sum.is_finite()).take(count) {
+        let filled = |row: &[f32]| {
+            let near = |x: usize| row.get(x).copied().unwrap_or(f32::NAN);
+            if row[x].is_finite() { row[x] } else { bridged(near(x.wrapping_sub(1)), near(x + 1)) }
+        };
+        *out = weighted(filled(rows[0]), filled(rows[1]), filled(rows[2]));
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn smooth_across(rows: &[Vec<f32>; 3], out: &mut [f32]) {
-    for (((out, below), middle), above) in out.iter_mut().zip(&rows[0]).zip(&rows[1]).zip(&rows[2]) {
-        *out = (below + 2.0 * middle + above) * (1.0 / 16.0);
-    }
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-fn find_runs(segments: &mut Segments, y: u32, row: &[f32], threshold: f32) {
-    let mut x = 0;
-    while x < row.len() {
-        let is_empty =
-            |chunk: &[f32; SKIPPED_AT_ONCE]| !chunk.iter().fold(false, |any, &it| any | (it > threshold));
-        x += SKIPPED_AT_ONCE * row[x..].as_chunks().0.iter().take_while(|chunk| is_empty(chunk)).count();
-        let Some(skipped) = row[x..].iter().position(|&value| value > threshold) else { break };
-        let start = x + skipped;
-        x = start + row[start..].iter().take_while(|&&value| value > threshold).count();
+fn find_runs(segments: &mut Segments, y: u32, columns: &[f32], threshold: f32) {
+    let (width, mut x) = (columns.len() - 2, 0);
+    let smoothed = |x: usize| weighted(columns[x], columns[x + 1], columns[x + 2]) * (1.0 / 16.0);
+    while x < width {
+        while let Some(near) = columns[x..].first_chunk::<{ SKIPPED_AT_ONCE + 2 }>() {
+            // No weighted mean exceeds its highest value.
+            let mut is_over = (near[0] > 4.0 * threshold) | (near[SKIPPED_AT_ONCE + 1] > 4.0 * threshold);
+            for &sum in &near[1..=SKIPPED_AT_ONCE] {
+                is_over |= sum > 4.0 * threshold;
+            }
+            if is_over {
+                break;
+            }
+            x += SKIPPED_AT_ONCE;
+        }
+        let end = width.min(x + SKIPPED_AT_ONCE);
+        let Some(start) = (x..end).find(|&x| smoothed(x) > threshold) else {
+            x = end;
+            continue;
+        };
+        let first_value = segments.values.len();
+        segments.values.extend((start..width).map(smoothed).take_while(|&value| value > threshold));
+        x = start + segments.values.len() - first_value;
         segments.parents.push(segments.runs.len() as u32);
-        segments.runs.push(Run {
-            y,
-            start: start as u32,
-            end: x as u32,
-            first_value: segments.values.len() as u32,
-        });
-        segments.values.extend_from_slice(&row[start..x]);
+        segments.runs.push(Run { y, start: start as u32, end: x as u32, first_value: first_value as u32 });
     }
 }
 
