@@ -102,7 +102,7 @@ impl JobForm {
         id: &str,
     ) -> Result<(JobId, bool)> {
         // With the form in it, two programs that both count from 1 do not lose each other's jobs.
-        let request = request_of(&(user, id, self));
+        let mut request = request_of(&(user, id, self));
         // A head forgets requests after a while, but finds a job by its origin for as long as it keeps the job.
         let origin = format!("form:{:032x}", request.0).into_bytes();
         if let Some(earlier) = client.latest(&origin)? {
@@ -110,9 +110,18 @@ impl JobForm {
         }
         let mut job = build(self).map_err(|error| Error { kind: ErrorKind::Invalid, ..error })?;
         (job.spec.origin, job.spec.scheduling.user) = (origin, user.into());
-        match client.ask(Command::Submit { request, jobs: vec![job] }.into())? {
-            Answer::JobIds(jobs) if jobs.len() == 1 => Ok((jobs[0], false)),
-            _ => Err(Error::engine("the head's answer does not fit the question")),
+        loop {
+            let made = match client.ask(Command::Submit { request, jobs: vec![job.clone()] }.into())? {
+                Answer::JobIds(jobs) if jobs.len() == 1 => jobs[0],
+                _ => return Err(Error::engine("the head's answer does not fit the question")),
+            };
+            match client.job(made) {
+                // The head remembers the request, but its job was removed.
+                Err(error) if error.kind == ErrorKind::NoSuchJob => {
+                    request = request_of(&(user, id, self, made.to_string()))
+                }
+                found => return found.map(|_| (made, false)),
+            }
         }
     }
 }
