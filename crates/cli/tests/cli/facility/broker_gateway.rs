@@ -95,6 +95,9 @@ fn a_repeat_makes_no_second_job_and_a_message_waits_for_its_head() {
     assert!(reply["id"] == "1" && reply["repeat"] == true, "{reply}");
     assert_eq!(gateway.submit("other", job)["id"], "2");
     assert_eq!(gateway.submit("same", r#"{"command": "false"}"#)["id"], "3");
+    gateway.cluster.ok(&["cancel", "1"]);
+    gateway.cluster.ok(&["clean", "1"]);
+    assert_eq!(gateway.submit("same", job)["id"], "4");
 }
 
 #[test]
