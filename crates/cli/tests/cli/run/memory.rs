@@ -16,22 +16,27 @@ fn peak_after(sandbox: &Sandbox, options: &str, work: &str) -> u64 {
     peak_kib(run.0.id().to_string()).max(peak_kib(sandbox.read("worker"))) / 1024
 }
 
+/// Over a run of one small task, which is mostly the program's own code.
+fn growth_by(sandbox: &Sandbox, options: &str, work: &str) -> u64 {
+    peak_after(sandbox, options, work).saturating_sub(peak_after(&Sandbox::new(), "--range 1..1", "true"))
+}
+
 #[test]
 fn a_range_is_never_written_out() {
-    let peak = peak_after(&Sandbox::new(), "--range 1..100000000", "true");
-    assert!(peak < 30, "{peak} MiB");
+    let growth = growth_by(&Sandbox::new(), "--range 1..100000000", "true");
+    assert!(growth < 8, "{growth} MiB");
 }
 
 #[test]
 fn a_million_lines_are_not_held() {
     let sandbox = Sandbox::new();
     sandbox.write("list", "data/some/folder/with/one/of/many/files.fits\n".repeat(1_000_000));
-    let peak = peak_after(&sandbox, "--from list", "true");
-    assert!(peak < 40, "{peak} MiB");
+    let growth = growth_by(&sandbox, "--from list", "true");
+    assert!(growth < 20, "{growth} MiB");
 }
 
 #[test]
 fn long_output_is_not_held() {
-    let peak = peak_after(&Sandbox::new(), "--range 1..1", "head -c 150000000 /dev/zero");
-    assert!(peak < 64, "{peak} MiB");
+    let growth = growth_by(&Sandbox::new(), "--range 1..1", "head -c 150000000 /dev/zero");
+    assert!(growth < 44, "{growth} MiB");
 }
