@@ -93,3 +93,13 @@ def test_frames_are_combined_and_reduced(head):
     kits.ok("PUT", "kits/files/master.fits", master)
     request = {"files": upload(kits, head.folder.glob("raw/sky*")), "calibration": {"bias": "master.fits"}}
     assert json.loads(outputs(kits, "ccd/reduce", request)["report.json"])["sources"] > 0
+
+
+def test_a_tour_and_a_schedule_are_proved(head):
+    kits = head.as_role("kits")
+    kits.ok("PUT", "kits/files/costs.csv", b"0,1,9,9\n9,0,1,9\n9,9,0,1\n1,9,9,0\n")
+    kits.ok("PUT", "kits/files/shop.txt", b"2 2\n1 3\n3 1\n")
+    for route, file, cost in [("tsp", "costs.csv", 4), ("flowshop", "shop.txt", 5)]:
+        files = outputs(kits, f"optimize/{route}", {"file": file, "time_limit": 50})
+        answer = json.loads(files.pop("report.json"))
+        assert (answer["cost"], answer["proved"], len(files)) == (cost, True, 1)

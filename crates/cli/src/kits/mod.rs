@@ -79,6 +79,8 @@ pub fn routes() -> oarsman_web::Routes {
     let routes = routes.and(hydro::http::routes());
     #[cfg(feature = "ccd")]
     let routes = routes.and(ccd::http::routes());
+    #[cfg(feature = "optimize")]
+    let routes = routes.and(optimize::http::routes());
     routes
 }
 

@@ -2,6 +2,7 @@
 
 mod answer;
 mod exploring;
+pub mod http;
 mod picture;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
