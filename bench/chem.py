@@ -215,7 +215,7 @@ def _small() -> None:
         "Python that only imports cea": partial(seconds, f"'{sys.executable}' -c 'import cea'"),
     }
     compare("One cell, from start to exit", "s", rows, rounds=5)
-    thickness = {}
+    thickness: dict[str, float] = {}
     for cells in ("100x50", "400x200", "1600x800"):
         frame = json.loads(shell(f"oarsman chem plate --cells {cells} --out plate --json"))
         thickness |= {"exact": frame["exact_thickness_mm"], f"{cells} cells": frame["thickness_mm"]}

@@ -208,7 +208,7 @@ class _Helper:
         self.hang_up()
 
     def send(self, line: bytes, cells: Floats) -> None:
-        self._socket.sendall(b"%d %b\n%b" % (len(cells), line, cells.data))
+        self._socket.sendall(b"".join([b"%d %b\n" % (len(cells), line), cells.data]))
 
     def reply(self) -> dict[str, Any]:
         if not (line := self._replies.readline()):
